@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.25)
+project(oarlock VERSION 0.1.0 LANGUAGES C CXX)
+
+option(OARLOCK_BUILD_TESTS "Build the C++ tests" OFF)
+option(OARLOCK_BUILD_PYTHON "Build the Python extension" OFF)
+option(OARLOCK_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+option(OARLOCK_FETCH_DEPENDENCIES "Download the libraries that the system lacks" ON)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_program(CCACHE_PROGRAM ccache)
+if(CCACHE_PROGRAM AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_NOHASHDIR=1 ${CCACHE_PROGRAM})
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+add_subdirectory(src/oarlock)
+
+# A wheel holds the extension alone, with the layers linked into it.
+if(NOT SKBUILD)
+  include(cmake/Library.cmake)
+endif()
+if(OARLOCK_BUILD_PYTHON)
+  add_subdirectory(python/bindings)
+endif()
+if(OARLOCK_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

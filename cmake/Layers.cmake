@@ -1,0 +1,39 @@
+# Flags for all of the project's own code.
+add_library(oarlock_flags INTERFACE)
+if(MSVC)
+  target_compile_options(oarlock_flags INTERFACE /utf-8)
+else()
+  # Without contraction, a result is the same whether or not the compiler may use FMA.
+  target_compile_options(oarlock_flags INTERFACE -Wall -Wextra -Wshadow -fno-math-errno
+    -ffp-contract=off $<$<BOOL:${OARLOCK_WARNINGS_AS_ERRORS}>:-Werror>
+    $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition -fcx-fortran-rules>)
+endif()
+
+# oarlock_layer(<name> [USES <layer>...] [LINKS <target>...])
+#
+# Builds the folder src/oarlock/<name> as the object library oarlock_<name>. Its include path holds
+# only its own folder and those of the layers that it uses, so any other include fails to compile.
+function(oarlock_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS")
+  set(folder ${PROJECT_SOURCE_DIR}/src/oarlock/${name})
+  set(view ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${view}/oarlock)
+  file(CREATE_LINK ${folder} ${view}/oarlock/${name} SYMBOLIC RESULT link_result)
+  if(NOT link_result EQUAL 0)
+    set(view ${PROJECT_SOURCE_DIR}/src) # no symbolic links here, so the rule goes unchecked
+  endif()
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(TRANSFORM layer_USES PREPEND oarlock_)
+  add_library(oarlock_${name} OBJECT ${sources})
+  target_include_directories(oarlock_${name} PUBLIC ${view})
+  target_compile_definitions(oarlock_${name} PRIVATE OARLOCK_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(oarlock_${name} PUBLIC oarlock_flags ${layer_USES} PRIVATE ${layer_LINKS})
+  set_property(GLOBAL APPEND PROPERTY OARLOCK_LAYERS oarlock_${name})
+endfunction()
+
+# Links the objects of every layer into a target.
+function(oarlock_link_layers target)
+  get_property(layers GLOBAL PROPERTY OARLOCK_LAYERS)
+  target_link_libraries(${target} PRIVATE ${layers})
+endfunction()

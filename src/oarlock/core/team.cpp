@@ -1,0 +1,161 @@
+// The thread pool behind Team. An iteration of a solver is dozens of loops of a few microseconds,
+// so workers spin briefly between loops, and each starts on the same share of every loop to find
+// its data still in its cache.
+#include "oarlock/core/team.h"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "oarlock/core/threads.h"
+
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+#if defined(__x86_64__) || defined(_M_X64)
+#include <emmintrin.h>
+#endif
+
+namespace oarlock {
+namespace {
+
+constexpr std::chrono::milliseconds kSpinTime{1};
+
+/// Waits a few microseconds at most for `ready`, then lets other threads of this core run.
+template <class Ready>
+bool spin_for(const Ready& ready) {
+  for (int attempt = 0; attempt < 256; ++attempt) {
+    if (ready()) return true;
+#if defined(__x86_64__) || defined(_M_X64)
+    _mm_pause();
+#endif
+  }
+  std::this_thread::yield();
+  return false;
+}
+
+class Pool {
+ public:
+  /// Returns false, having run nothing, if another loop holds the pool.
+  bool try_run(int members, Index tasks, const void* context, Team::TaskFunction function) {
+    if (busy_.exchange(true)) return false;
+    start_workers(members - 1);
+    members_ = members;
+    context_ = context;
+    function_ = function;
+    for (int member = 0; member < members; ++member) {
+      shares_[member].next = std::int64_t{tasks} * member / members;
+      shares_[member].end = std::int64_t{tasks} * (member + 1) / members;
+    }
+    open_ = true;
+    ++generation_;
+    if (sleepers_ > 0) {
+      const std::lock_guard lock(mutex_);
+      wake_.notify_all();
+    }
+    work(0);
+    // Workers that have not arrived by now are not waited for.
+    open_ = false;
+    while (!spin_for([&] { return inside_ == 0; })) {
+    }
+    const std::exception_ptr failure = std::exchange(failure_, nullptr);
+    busy_ = false;
+    if (failure) std::rethrow_exception(failure);
+    return true;
+  }
+
+ private:
+  void start_workers(int wanted) {
+    try {
+      for (; workers_ < wanted; ++workers_) {
+        std::thread([this, member = workers_ + 1] { serve(member); }).detach();
+      }
+    } catch (const std::system_error&) {
+      // The system allows no more threads. Those that exist take the others' shares.
+    }
+  }
+
+  [[noreturn]] void serve(int member) {
+    for (std::uint64_t seen = 0;;) {
+      await_loop_after(seen);
+      seen = generation_;
+      ++inside_;
+      if (open_ && member < members_) work(member);
+      --inside_;
+    }
+  }
+
+  void await_loop_after(std::uint64_t seen) {
+    const auto started = [&] { return generation_ != seen; };
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    while (std::chrono::steady_clock::now() < deadline) {
+      if (spin_for(started)) return;
+    }
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    wake_.wait(lock, started);
+    --sleepers_;
+  }
+
+  /// Runs the member's own share, then what is left of the others'.
+  void work(int member) {
+    try {
+      for (int step = 0; step < members_; ++step) {
+        Share& share = shares_[(member + step) % members_];
+        for (std::int64_t task = share.next++; task < share.end; task = share.next++) {
+          function_(context_, static_cast<Index>(task), member);
+        }
+      }
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      if (!failure_) failure_ = std::current_exception();
+      for (int other = 0; other < members_; ++other) shares_[other].next = shares_[other].end;
+    }
+  }
+
+  struct alignas(kHostAlignment) Share {
+    std::atomic<std::int64_t> next{0};
+    std::int64_t end = 0;
+  };
+
+  // The loop. Written only while it is closed and no worker is inside.
+  std::array<Share, kMaxThreads> shares_;
+  const void* context_ = nullptr;
+  Team::TaskFunction function_ = nullptr;
+  int members_ = 0;
+
+  int workers_ = 0;
+  std::atomic<std::uint64_t> generation_{0};
+  std::atomic<int> inside_{0};
+  std::atomic<int> sleepers_{0};
+  std::atomic<bool> busy_{false};
+  std::atomic<bool> open_{false};
+  std::exception_ptr failure_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+/// Never destroyed, since its workers live until the process ends.
+Pool& pool() {
+  static Pool* current = [] {
+#ifndef _WIN32
+    // A forked child has none of the workers, and may hold a copy of a locked mutex.
+    pthread_atfork(nullptr, nullptr, [] { current = new Pool; });
+#endif
+    return new Pool;
+  }();
+  return *current;
+}
+
+}  // namespace
+
+void Team::run_on_pool(Index tasks, const void* context, TaskFunction function) const {
+  if (pool().try_run(std::min({size_, tasks, kMaxThreads}), tasks, context, function)) return;
+  for (Index task = 0; task < tasks; ++task) function(context, task, 0);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+#include "oarlock/core/array.h"
+
+namespace oarlock {
+
+/// Runs loops on up to `size()` threads of the process's pool, the caller's among them.
+///
+/// Work is cut into pieces by its size alone, so results do not depend on the team. A loop that
+/// starts while the pool is busy, inside another loop or on another thread, runs on its caller.
+/// The first exception of a loop reaches the caller.
+class Team {
+ public:
+  explicit Team(int size = 1) : size_(size) {}
+
+  int size() const { return size_; }
+
+  /// Calls `body(task, member)` for each task in [0, tasks). Calls that overlap in time have
+  /// different members, each below `size()`.
+  template <class Body>
+  void for_each(Index tasks, const Body& body) const {
+    if (size_ == 1 || tasks <= 1) {
+      for (Index task = 0; task < tasks; ++task) body(task, 0);
+      return;
+    }
+    run_on_pool(tasks, &body, [](const void* context, Index task, int member) {
+      (*static_cast<const Body*>(context))(task, member);
+    });
+  }
+
+  /// Calls `body(begin, end)` on pieces that cover [0, count).
+  template <class Body>
+  void for_ranges(std::size_t count, const Body& body) const {
+    const Pieces pieces(count);
+    for_each(pieces.count, [&](Index piece, int /*member*/) {
+      body(pieces.begin(piece), pieces.begin(piece + 1));
+    });
+  }
+
+  /// Folds the results of `body(begin, end)` from left to right with `combine(total, part)`.
+  template <class Body, class Combine>
+  auto reduce(std::size_t count, const Body& body, const Combine& combine) const {
+    const Pieces pieces(count);
+    std::array<decltype(body(0, 0)), kMaxPieces> parts;
+    for_each(pieces.count, [&](Index piece, int /*member*/) {
+      parts[piece] = body(pieces.begin(piece), pieces.begin(piece + 1));
+    });
+    auto total = parts[0];
+    for (Index piece = 1; piece < pieces.count; ++piece) total = combine(total, parts[piece]);
+    return total;
+  }
+
+  using TaskFunction = void (*)(const void* context, Index task, int member);
+
+ private:
+  static constexpr std::size_t kMaxPieces = 64;
+  static constexpr std::size_t kSmallestPiece = 1024;
+
+  struct Pieces {
+    explicit Pieces(std::size_t elements)
+        : total(elements),
+          count(static_cast<Index>(
+              std::clamp<std::size_t>(elements / kSmallestPiece, 1, kMaxPieces))) {}
+    Index begin(Index piece) const { return static_cast<Index>(total * piece / count); }
+
+    std::size_t total;
+    Index count;
+  };
+
+  void run_on_pool(Index tasks, const void* context, TaskFunction function) const;
+
+  int size_;
+};
+
+}  // namespace oarlock

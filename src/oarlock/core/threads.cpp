@@ -1,0 +1,67 @@
+#include "oarlock/core/threads.h"
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <cstdlib>
+#include <fstream>
+#include <stdexcept>
+#include <string_view>
+#include <thread>
+
+#include "oarlock/core/text.h"
+
+#ifdef __linux__
+#include <sched.h>
+#endif
+
+namespace oarlock {
+namespace {
+
+std::atomic<int> chosen_count{0};
+
+int usable_processors() {
+  auto count = static_cast<long>(std::thread::hardware_concurrency());
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) count = CPU_COUNT(&allowed);
+  // A container's quota. Without one the file starts with "max", which does not parse.
+  long quota = 0;
+  long period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
+    count = std::min(count, (quota + period - 1) / period);
+  }
+#endif
+  return static_cast<int>(std::clamp<long>(count, 1, kMaxThreads));
+}
+
+int default_count() {
+  const char* setting = std::getenv("OARLOCK_NUM_THREADS");
+  if (setting == nullptr || *setting == '\0') return usable_processors();
+  const std::string_view text(setting);
+  int count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || *end != '\0' || count < 1 || count > kMaxThreads) {
+    throw std::invalid_argument(concat("OARLOCK_NUM_THREADS must be a whole number from 1 to ",
+                                       kMaxThreads, ", not '", text, "'"));
+  }
+  return count;
+}
+
+}  // namespace
+
+int num_threads() {
+  if (const int count = chosen_count.load(); count > 0) return count;
+  static const int fallback = default_count();
+  return fallback;
+}
+
+void set_num_threads(int count) {
+  if (count < 1 || count > kMaxThreads) {
+    throw std::invalid_argument(
+        concat("the number of threads must be from 1 to ", kMaxThreads, ", not ", count));
+  }
+  chosen_count.store(count);
+}
+
+}  // namespace oarlock
