@@ -1,0 +1,33 @@
+// SIMD kernels on dense blocks. A block is column-major, starts on a cache line, and has `padded`
+// columns. Kernels work on whole vectors, so they also read and write the padding and some of the
+// upper triangle, whose values never reach the lower one.
+#pragma once
+
+#include <cstdint>
+
+#include "oarlock/sparse/pivot.h"
+
+namespace oarlock::sparse {
+
+template <class T>
+struct DenseKernels {
+  /// block(i, j) −= Σ_k left(i, k) · right(j, k), for the columns j in [first, last), the rows i
+  /// from j up to `size`, and k below `depth`. All three have one `stride`.
+  void (*update)(T* block, const T* left, const T* right, Index stride, Index size, Index first,
+                 Index last, Index depth);
+
+  /// Eliminates the columns [first, last) of `block`, updating only those. L goes to the same
+  /// columns of `panel`, with zeros on and above the pivots, and `block` keeps L·D. `inverse`
+  /// receives two numbers for each column: the diagonal of D⁻¹ and the entry under it.
+  Inertia (*eliminate)(T* block, T* panel, T* inverse, const std::uint8_t* starts_pair,
+                       Index stride, Index size, Index first, Index last);
+
+  /// Applies L⁻¹, or L⁻ᵀ, for a panel of `width` columns to `x`, whose padding must be zero.
+  void (*forward)(const T* panel, Index stride, Index size, Index width, T* x);
+  void (*backward)(const T* panel, Index stride, Index size, Index width, T* x);
+
+  /// The kernels for the widest SIMD that this processor has.
+  static DenseKernels select();
+};
+
+}  // namespace oarlock::sparse

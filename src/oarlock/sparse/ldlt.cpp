@@ -1,0 +1,207 @@
+#include "oarlock/sparse/ldlt.h"
+
+#include <algorithm>
+
+#include "oarlock/sparse/narrow_kernels.h"
+
+namespace oarlock::sparse {
+namespace {
+
+/// Columns are eliminated in blocks, and each block in strips.
+constexpr Index kBlockWidth = 48;
+constexpr Index kStripWidth = 12;
+/// Columns that one task updates.
+constexpr Index kTaskWidth = 16;
+/// A front with more rows than this left to update shares the update among threads.
+constexpr Index kParallelRows = 96;
+/// Fronts with workspaces up to this size may run side by side, each on one thread.
+constexpr Index kSmallWorkspace = 1 << 17;
+
+}  // namespace
+
+template <class T>
+Ldlt<T>::Ldlt(const SymmetricPattern& pattern, const EliminationTree& tree, Team team)
+    : plan_(pattern, tree, sizeof(T), team),
+      team_(plan_.subtrees.size() > 1 || plan_.largest_stride > kParallelRows ? team : Team(1)),
+      narrow_panels_(plan_.narrow_sources.size()),
+      dense_panels_(plan_.panel_storage),
+      dense_inverse_(2 * plan_.starts_pair.size()),
+      contributions_(plan_.contribution_storage),
+      x_(plan_.row_at.size() + plan_.spilled_positions.size()),
+      members_(team_.size()) {
+  for (Member& member : members_) {
+    member.workspace.resize(&member == members_.data()
+                                ? plan_.largest_workspace
+                                : std::max(plan_.largest_subtree_workspace,
+                                           std::min(plan_.largest_workspace, kSmallWorkspace)));
+    member.gathered.resize(plan_.largest_stride);
+  }
+}
+
+template <class T>
+Inertia Ldlt<T>::factor(std::span<const T> values, const Checkpoint& checkpoint) {
+  for (Member& member : members_) member.inertia = {};
+  const Checkpoint never;
+  team_.for_each(static_cast<Index>(plan_.subtrees.size()), [&](Index task, int member) {
+    const Subtree& subtree = plan_.subtrees[task];
+    for (Index front = subtree.first_front; front <= subtree.last_front; ++front) {
+      factor_front(front, values.data(), members_[member], Team(1), never);
+    }
+    if (member == 0) checkpoint();
+  });
+  for (Index level = 0; level < plan_.top_levels.size(); ++level) {
+    const auto fronts = plan_.top_levels[level];
+    const auto runs_alone = [&](Index front) {
+      return fronts.size() == 1 || plan_.fronts[front].workspace > kSmallWorkspace;
+    };
+    team_.for_each(static_cast<Index>(fronts.size()), [&](Index task, int member) {
+      if (runs_alone(fronts[task])) return;
+      factor_front(fronts[task], values.data(), members_[member], Team(1), never);
+    });
+    for (const Index front : fronts) {
+      if (runs_alone(front)) factor_front(front, values.data(), members_[0], team_, checkpoint);
+    }
+  }
+  Inertia total;
+  for (const Member& member : members_) total += member.inertia;
+  return total;
+}
+
+template <class T>
+void Ldlt<T>::factor_front(Index number, const T* values, Member& member, Team team,
+                           const Checkpoint& checkpoint) {
+  const Front& front = plan_.fronts[number];
+  const Index size = front.size;
+  const Index stride = front.stride;
+  T* const block = member.workspace.data();
+  std::fill_n(block, front.workspace, T(0));
+  for (Index k = front.entries_begin; k < front.entries_end; ++k) {
+    block[plan_.front_entries[k].target] = values[plan_.front_entries[k].source];
+  }
+  member.inertia += NarrowKernels<T>::factor(plan_, front, values, narrow_panels_.data(), block);
+  for (const Index child : plan_.children[number]) {
+    add_contribution(plan_.fronts[child], stride, block);
+  }
+
+  T* const panel = dense_panels_.data() + front.panel;
+  T* const inverse = dense_inverse_.data() + 2 * std::size_t(front.columns);
+  const std::uint8_t* const starts_pair = plan_.starts_pair.data() + front.columns;
+  const auto run_end = [&](Index first, Index width, Index limit) {
+    const Index end = std::min(first + width, limit);
+    return end + starts_pair[end - 1];  // A pair is never split.
+  };
+  const auto apply = [&](Index first, Index last, Index begin, Index end) {
+    dense_.update(block, panel + first * stride, block + first * stride, stride, size, begin, end,
+                  last - first);
+  };
+  for (Index first = 0, last = 0; first < front.width; first = last) {
+    last = run_end(first, kBlockWidth, front.width);
+    for (Index strip = first, end = 0; strip < last; strip = end) {
+      end = run_end(strip, kStripWidth, last);
+      if (strip > first) apply(first, strip, strip, end);
+      member.inertia +=
+          dense_.eliminate(block, panel, inverse, starts_pair, stride, size, strip, end);
+    }
+    if (size - last <= kParallelRows) {
+      apply(first, last, last, size);
+      continue;
+    }
+    team.for_each((size - last + kTaskWidth - 1) / kTaskWidth, [&](Index task, int /*member*/) {
+      const Index begin = last + task * kTaskWidth;
+      apply(first, last, begin, std::min(begin + kTaskWidth, size));
+    });
+    checkpoint();
+  }
+
+  T* packed = contributions_.data() + front.contribution;
+  for (Index j = front.width; j < size; ++j) {
+    packed = std::copy_n(block + j * stride + j, size - j, packed);
+  }
+}
+
+template <class T>
+void Ldlt<T>::add_contribution(const Front& child, Index stride, T* block) const {
+  const Index* const place = plan_.place_in_parent.data() + child.rows;
+  const T* packed = contributions_.data() + child.contribution;
+  for (Index j = child.width; j < child.size; ++j) {
+    T* const column = block + place[j] * stride;
+    for (Index i = j; i < child.size; ++i) column[place[i]] += *packed++;
+  }
+}
+
+template <class T>
+void Ldlt<T>::solve(std::span<const T> rhs, std::span<T> solution) {
+  const std::size_t size = plan_.row_at.size();
+  const auto subtrees = static_cast<Index>(plan_.subtrees.size());
+  const Array<Index>& top = plan_.top_levels.items;
+  const Array<Index>& spilled = plan_.spilled_positions;
+  T* const spill = x_.data() + size;
+
+  team_.for_ranges(size, [&](Index begin, Index end) {
+    for (Index position = begin; position < end; ++position)
+      x_[position] = rhs[plan_.row_at[position]];
+  });
+  std::fill_n(spill, spilled.size(), T(0));
+  team_.for_each(subtrees, [&](Index task, int member) {
+    const Subtree& subtree = plan_.subtrees[task];
+    for (Index front = subtree.first_front; front <= subtree.last_front; ++front) {
+      forward(plan_.fronts[front], members_[member]);
+    }
+  });
+  for (std::size_t k = 0; k < spilled.size(); ++k) x_[spilled[k]] += spill[k];
+  for (const Index front : top) forward(plan_.fronts[front], members_[0]);
+
+  for (auto front = top.rbegin(); front != top.rend(); ++front) {
+    backward(plan_.fronts[*front], members_[0]);
+  }
+  for (std::size_t k = 0; k < spilled.size(); ++k) spill[k] = x_[spilled[k]];
+  team_.for_each(subtrees, [&](Index task, int member) {
+    const Subtree& subtree = plan_.subtrees[task];
+    for (Index front = subtree.last_front; front >= subtree.first_front; --front) {
+      backward(plan_.fronts[front], members_[member]);
+    }
+  });
+  team_.for_ranges(size, [&](Index begin, Index end) {
+    for (Index row = begin; row < end; ++row) solution[row] = x_[plan_.position_of[row]];
+  });
+}
+
+template <class T>
+T* Ldlt<T>::gather(const Front& front, Member& member) const {
+  const Index* const rows = plan_.front_rows.data() + front.rows;
+  T* const local = member.gathered.data();
+  for (Index k = 0; k < front.size; ++k) local[k] = x_[rows[k]];
+  std::fill(local + front.size, local + front.stride, T(0));
+  return local;
+}
+
+template <class T>
+void Ldlt<T>::forward(const Front& front, Member& member) {
+  NarrowKernels<T>::forward(plan_, front, narrow_panels_.data(), x_.data());
+  T* const local = gather(front, member);
+  dense_.forward(dense_panels_.data() + front.panel, front.stride, front.size, front.width, local);
+
+  const Index* const rows = plan_.front_rows.data() + front.rows;
+  const T* inverse = dense_inverse_.data() + 2 * std::size_t(front.columns);
+  T from_previous(0);
+  for (Index k = 0; k < front.width; ++k, inverse += 2) {
+    const T next = k + 1 < front.width ? local[k + 1] : T(0);
+    x_[rows[k]] = from_previous + inverse[0] * local[k] + inverse[1] * next;
+    from_previous = inverse[1] * local[k];
+  }
+  for (Index k = front.width; k < front.size; ++k) x_[rows[k]] = local[k];
+}
+
+template <class T>
+void Ldlt<T>::backward(const Front& front, Member& member) {
+  T* const local = gather(front, member);
+  dense_.backward(dense_panels_.data() + front.panel, front.stride, front.size, front.width, local);
+  const Index* const rows = plan_.front_rows.data() + front.rows;
+  for (Index k = 0; k < front.width; ++k) x_[rows[k]] = local[k];
+  NarrowKernels<T>::backward(plan_, front, narrow_panels_.data(), x_.data());
+}
+
+#define OARLOCK_INSTANTIATE(T) template class Ldlt<T>;
+OARLOCK_FOR_EACH_SCALAR(OARLOCK_INSTANTIATE)
+
+}  // namespace oarlock::sparse

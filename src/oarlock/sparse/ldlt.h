@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "oarlock/core/checkpoint.h"
+#include "oarlock/sparse/dense_kernels.h"
+#include "oarlock/sparse/factor_plan.h"
+#include "oarlock/sparse/pivot.h"
+
+namespace oarlock::sparse {
+
+/// P A Pᵀ = L D Lᵀ in a fixed order, with 1×1 and 2×2 blocks in D.
+///
+/// No row is exchanged, so the result may be inaccurate: check residuals, as LinearSolver does.
+/// Only the constructor allocates, and every number is the same for any team.
+template <class T>
+class Ldlt {
+ public:
+  Ldlt(const SymmetricPattern& pattern, const EliminationTree& tree, Team team);
+
+  /// `values` is laid out as SymmetricPattern describes.
+  Inertia factor(std::span<const T> values, const Checkpoint& checkpoint = {});
+
+  /// `rhs` and `solution` may be the same array.
+  void solve(std::span<const T> rhs, std::span<T> solution);
+
+  const FactorPlan& plan() const { return plan_; }
+
+ private:
+  /// What one member of the team writes to.
+  struct alignas(kHostAlignment) Member {
+    Array<T> workspace;
+    Array<T> gathered;
+    Inertia inertia;
+  };
+
+  /// `team` shares the dense work of this one front.
+  void factor_front(Index number, const T* values, Member& member, Team team,
+                    const Checkpoint& checkpoint);
+  void add_contribution(const Front& child, Index stride, T* block) const;
+  void forward(const Front& front, Member& member);
+  void backward(const Front& front, Member& member);
+  T* gather(const Front& front, Member& member) const;
+
+  FactorPlan plan_;
+  Team team_;
+  DenseKernels<T> dense_ = DenseKernels<T>::select();
+  Array<T> narrow_panels_;
+  Array<T> dense_panels_;
+  Array<T> dense_inverse_;
+  Array<T> contributions_;
+  Array<T> x_;  // by position, then the subtrees' spill
+  std::vector<Member> members_;
+};
+
+}  // namespace oarlock::sparse
