@@ -1,0 +1,229 @@
+#include "oarlock/optimize/formats/matlab_scanner.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "oarlock/core/error.h"
+#include "oarlock/core/text.h"
+
+namespace oarlock::optimize {
+namespace {
+
+constexpr std::size_t kLongestQuote = 60;
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+
+bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\f' || c == '\x1A'; }
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+bool is_name_part(char c) { return is_letter(c) || is_digit(c) || c == '_' || c == '.'; }
+bool is_one_of(char c, std::string_view set) { return set.find(c) != std::string_view::npos; }
+
+std::string_view trimmed(std::string_view text) {
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+/// A short, printable form of some of the file.
+std::string excerpt(std::string_view text) {
+  std::string shown(text.substr(0, kLongestQuote));
+  for (char& c : shown) {
+    if (c < ' ' || c > '~') c = c == '\t' ? ' ' : '?';
+  }
+  return text.size() > kLongestQuote ? shown + "..." : shown;
+}
+
+}  // namespace
+
+void MatlabScanner::fail(int line, const std::string& message) const {
+  throw FormatError(concat(source_, ", line ", line, ": ", message));
+}
+
+std::string_view MatlabScanner::rest_of_line() const {
+  const std::string_view rest = text_.substr(place_);
+  const auto is_line_end = [](char c) { return c == '\n' || c == '\r'; };
+  return rest.substr(0, std::find_if(rest.begin(), rest.end(), is_line_end) - rest.begin());
+}
+
+void MatlabScanner::take_line_end() {
+  if (at_end()) return;
+  // Converting line ends twice gives "\r\r\n".
+  const std::size_t past = text_.substr(place_, 3).find_first_not_of('\r');
+  place_ += past != std::string_view::npos && text_[place_ + past] == '\n' ? past + 1 : 1;
+  line_start_ = place_;
+  ++line_;
+}
+
+/// Also skips comments and continued line ends, but no other line end.
+void MatlabScanner::skip_blanks() {
+  for (;;) {
+    const std::string_view rest = text_.substr(place_);
+    if (is_blank(peek())) {
+      ++place_;
+    } else if (rest.starts_with(kNoBreakSpace)) {
+      place_ += kNoBreakSpace.size();
+    } else if (peek() == '%' || peek() == '#') {
+      skip_comment();
+    } else if (rest.starts_with("...")) {
+      place_ += rest_of_line().size();
+      take_line_end();
+    } else {
+      return;
+    }
+  }
+}
+
+/// `%{` and `%}`, each alone on a line, enclose whole lines, and nest.
+void MatlabScanner::skip_comment() {
+  const int first_line = line_;
+  for (int depth = 0;;) {
+    place_ += rest_of_line().size();
+    const std::string_view whole = trimmed(text_.substr(line_start_, place_ - line_start_));
+    if (whole == "%{" || whole == "#{") ++depth;
+    if (whole == "%}" || whole == "#}") --depth;
+    if (depth <= 0) return;
+    if (at_end()) fail(first_line, "the block comment that starts here never ends");
+    take_line_end();
+  }
+}
+
+bool MatlabScanner::next_statement() {
+  for (skip_blanks(); !at_end(); skip_blanks()) {
+    if (at_line_end()) {
+      take_line_end();
+    } else if (peek() == ';' || peek() == ',') {
+      ++place_;
+    } else {
+      statement_start_ = place_;
+      return true;
+    }
+  }
+  return false;
+}
+
+bool MatlabScanner::at_statement_end() {
+  skip_blanks();
+  return at_end() || at_line_end() || peek() == ';' || peek() == ',';
+}
+
+std::string MatlabScanner::statement() const {
+  const std::string_view rest = text_.substr(statement_start_, kLongestQuote + 1);
+  return excerpt(trimmed(rest.substr(0, rest.find_first_of("\r\n"))));
+}
+
+std::string_view MatlabScanner::name() {
+  skip_blanks();
+  const std::size_t begin = place_;
+  if (is_letter(peek())) {
+    while (is_name_part(peek()) && !text_.substr(place_).starts_with("...")) ++place_;
+  }
+  return text_.substr(begin, place_ - begin);
+}
+
+bool MatlabScanner::take(char wanted) {
+  skip_blanks();
+  if (peek() != wanted) return false;
+  ++place_;
+  return true;
+}
+
+std::string_view MatlabScanner::token() {
+  const std::size_t begin = place_;
+  for (; !at_end(); ++place_) {
+    const char c = peek();
+    if (is_digit(c)) continue;
+    const std::string_view rest = text_.substr(place_);
+    if (is_blank(c) || is_one_of(c, ",;]%#\r\n") || rest.starts_with(kNoBreakSpace) ||
+        (rest.starts_with("...") && !rest.starts_with("...."))) {
+      break;
+    }
+  }
+  return text_.substr(begin, place_ - begin);
+}
+
+std::string_view MatlabScanner::quoted() {
+  const char quote = text_[place_++];
+  const std::size_t begin = place_;
+  for (;; ++place_) {
+    if (at_end() || at_line_end()) fail(line_, "a string has no closing quote");
+    if (peek() != quote) continue;
+    ++place_;
+    if (peek() != quote) return text_.substr(begin, place_ - 1 - begin);  // Two stand for one.
+  }
+}
+
+std::string_view MatlabScanner::word() {
+  skip_blanks();
+  return peek() == '\'' || peek() == '"' ? quoted() : token();
+}
+
+double MatlabScanner::number(std::string_view what) {
+  const std::string_view written = token();
+  std::string digits(
+      written.substr(written.starts_with('+') && !written.starts_with("+-") ? 1 : 0));
+  for (char& c : digits) {
+    if (c == 'd' || c == 'D') c = 'e';
+  }
+  double value = 0;
+  const char* const end = digits.data() + digits.size();
+  if (const auto parsed = std::from_chars(digits.data(), end, value);
+      parsed.ec != std::errc() || parsed.ptr != end) {
+    fail(line_, concat(what, " holds '", excerpt(written), "' where a number should be; ",
+                       "expressions are not evaluated"));
+  }
+  return value;
+}
+
+MatlabMatrix MatlabScanner::matrix(std::string_view what) {
+  MatlabMatrix result;
+  result.line = line_;
+  if (!take('[')) return {{number(what)}, {{0, 1, line_}}, line_};
+
+  bool row_is_open = false;
+  bool after_comma = false;
+  while (!take(']')) {
+    if (at_end()) {
+      fail(line_, concat("the file ends inside ", what, ", which starts on line ", result.line,
+                         "; is it truncated?"));
+    }
+    if (take(',')) {
+      if (after_comma || !row_is_open) fail(line_, concat(what, " has an empty entry"));
+      after_comma = true;
+    } else if (at_line_end()) {
+      take_line_end();
+      row_is_open = false;
+    } else if (take(';')) {
+      row_is_open = false;
+    } else {
+      if (!row_is_open) result.rows.push_back({result.numbers.size(), 0, line_});
+      row_is_open = true;
+      after_comma = false;
+      result.numbers.push_back(number(what));
+      ++result.rows.back().size;
+    }
+  }
+  return result;
+}
+
+void MatlabScanner::skip_statement(std::string_view what) {
+  const int first_line = line_;
+  for (int depth = 0; !at_statement_end() || depth > 0;) {
+    if (at_end()) {
+      fail(line_, concat("the file ends inside ", what, ", which starts on line ", first_line,
+                         "; is it truncated?"));
+    }
+    const char previous = place_ > 0 ? text_[place_ - 1] : ' ';
+    const bool is_transpose = is_name_part(previous) || is_one_of(previous, ")]}'");
+    if (at_line_end()) {
+      take_line_end();
+    } else if (peek() == '"' || (peek() == '\'' && !is_transpose)) {
+      quoted();
+    } else {
+      if (is_one_of(peek(), "([{")) ++depth;
+      if (is_one_of(peek(), ")]}")) --depth;
+      ++place_;
+    }
+  }
+}
+
+}  // namespace oarlock::optimize

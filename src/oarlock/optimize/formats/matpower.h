@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "oarlock/optimize/grid/case.h"
+
+namespace oarlock::optimize {
+
+/// Reads a MATPOWER case of version 2, plain or gzipped. The file is read, never executed.
+///
+/// Throws FormatError, with the line, for a malformed file and for any statement or field that
+/// could change the problem but is not read; std::filesystem::filesystem_error if the file cannot
+/// be opened.
+grid::Case read_matpower(const std::filesystem::path& path);
+
+/// The same from text. `source` names it in messages.
+grid::Case parse_matpower(std::string_view text, const std::string& source);
+
+}  // namespace oarlock::optimize

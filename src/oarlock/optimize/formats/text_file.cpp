@@ -1,0 +1,71 @@
+#include "oarlock/optimize/formats/text_file.h"
+
+#include <zlib.h>
+
+#include <cerrno>
+#include <memory>
+#include <system_error>
+
+#include "oarlock/core/error.h"
+#include "oarlock/core/text.h"
+
+namespace oarlock::optimize {
+namespace {
+
+constexpr unsigned kChunkBytes = 1 << 18;
+
+[[noreturn]] void throw_system_error(const std::filesystem::path& path) {
+  throw std::filesystem::filesystem_error("cannot read", path, {errno, std::generic_category()});
+}
+
+std::string read_bytes(const std::filesystem::path& path) {
+#ifdef _WIN32
+  gzFile opened = gzopen_w(path.c_str(), "rb");
+#else
+  gzFile opened = gzopen(path.c_str(), "rb");
+#endif
+  if (opened == nullptr) throw_system_error(path);
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(opened, gzclose);
+  std::string bytes;
+  for (int count = 1; count > 0;) {
+    const std::size_t size = bytes.size();
+    if (size > kMaxTextBytes) {
+      throw FormatError(concat(path.string(), ": the file holds more than the limit of ",
+                               kMaxTextBytes >> 20, " MiB of text"));
+    }
+    bytes.resize(size + kChunkBytes);
+    count = gzread(file.get(), bytes.data() + size, kChunkBytes);
+    bytes.resize(size + std::max(count, 0));
+  }
+  int error = Z_OK;
+  gzerror(file.get(), &error);
+  if (error == Z_ERRNO) throw_system_error(path);
+  if (error != Z_OK) {
+    throw FormatError(concat(path.string(), ": the gzip data is ",
+                             error == Z_BUF_ERROR ? "truncated" : "damaged"));
+  }
+  return bytes;
+}
+
+/// `low` is the place of the low byte in each pair.
+std::string narrow_utf16(const std::string& bytes, std::size_t low) {
+  std::string text;
+  for (std::size_t k = 2; k + 1 < bytes.size(); k += 2) {
+    const bool is_ascii =
+        bytes[k + 1 - low] == 0 && static_cast<unsigned char>(bytes[k + low]) < 128;
+    text += is_ascii ? bytes[k + low] : '?';
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string read_text_file(const std::filesystem::path& path) {
+  std::string bytes = read_bytes(path);
+  if (bytes.starts_with("\xFF\xFE")) return narrow_utf16(bytes, 0);
+  if (bytes.starts_with("\xFE\xFF")) return narrow_utf16(bytes, 1);
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
+  return bytes;
+}
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+
+namespace oarlock::optimize {
+
+/// The most text that one file may hold, after gzip is undone.
+inline constexpr std::size_t kMaxTextBytes = std::size_t{512} << 20;
+
+/// A file's text, whether or not it is gzipped, with no byte order mark. UTF-16 is narrowed, and
+/// what is not ASCII in it becomes '?'.
+std::string read_text_file(const std::filesystem::path& path);
+
+}  // namespace oarlock::optimize

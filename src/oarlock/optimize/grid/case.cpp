@@ -1,0 +1,99 @@
+#include "oarlock/optimize/grid/case.h"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "oarlock/core/text.h"
+
+namespace oarlock::optimize::grid {
+namespace {
+
+/// Slopes may fall by this share, which is the rounding of points written with few digits.
+constexpr double kConvexityTolerance = 1e-4;
+
+void require_ordered(const char* low_name, double low, const char* high_name, double high) {
+  if (low < high || (low == high && std::isfinite(low))) return;
+  throw std::invalid_argument(
+      concat("no value lies between ", low_name, " = ", low, " and ", high_name, " = ", high));
+}
+
+void require_bus(std::size_t place, std::size_t buses) {
+  if (place < buses) return;
+  throw std::invalid_argument(concat("its bus is at place ", place, " of only ", buses));
+}
+
+template <class Item>
+void validate_each(const Case& grid, const std::vector<Item>& items, const char* name) {
+  for (std::size_t k = 0; k < items.size(); ++k) {
+    try {
+      grid.validate(items[k]);
+    } catch (const std::invalid_argument& error) {
+      throw std::invalid_argument(concat(name, "[", k, "]: ", error.what()));
+    }
+  }
+}
+
+}  // namespace
+
+void Cost::validate() const {
+  if (points.size() == 1) throw std::invalid_argument("a piecewise-linear cost needs two points");
+  double previous_slope = -std::numeric_limits<double>::infinity();
+  for (std::size_t k = 1; k < points.size(); ++k) {
+    if (!(points[k].mw > points[k - 1].mw)) {
+      throw std::invalid_argument(concat("the cost's points must ascend, but ", points[k].mw,
+                                         " MW follows ", points[k - 1].mw, " MW"));
+    }
+    const double slope = (points[k].cost - points[k - 1].cost) / (points[k].mw - points[k - 1].mw);
+    if (slope < previous_slope - kConvexityTolerance * std::abs(slope)) {
+      throw std::invalid_argument(concat("the cost is not convex: its slope falls from ",
+                                         previous_slope, " to ", slope, " at ", points[k - 1].mw,
+                                         " MW"));
+    }
+    previous_slope = slope;
+  }
+}
+
+bool Case::is_live(const Generator& generator) const {
+  return generator.in_service && buses[generator.bus].in_service;
+}
+
+bool Case::is_live(const Branch& branch) const {
+  return branch.in_service && buses[branch.from].in_service && buses[branch.to].in_service;
+}
+
+void Case::validate() const {
+  if (!(base_mva > 0)) throw std::invalid_argument("the base power must be positive");
+  validate_each(*this, buses, "buses");
+  validate_each(*this, generators, "generators");
+  validate_each(*this, branches, "branches");
+  if (std::none_of(buses.begin(), buses.end(),
+                   [](const Bus& bus) { return bus.in_service && bus.is_reference; })) {
+    throw std::invalid_argument("the case has no reference bus (type 3)");
+  }
+}
+
+void Case::validate(const Bus& bus) const {
+  if (bus.in_service) require_ordered("Vmin", bus.vmin, "Vmax", bus.vmax);
+}
+
+void Case::validate(const Generator& generator) const {
+  require_bus(generator.bus, buses.size());
+  if (!is_live(generator)) return;
+  require_ordered("Pmin", generator.pmin, "Pmax", generator.pmax);
+  require_ordered("Qmin", generator.qmin, "Qmax", generator.qmax);
+  generator.cost.validate();
+}
+
+void Case::validate(const Branch& branch) const {
+  require_bus(std::max(branch.from, branch.to), buses.size());
+  if (!is_live(branch)) return;
+  if (branch.r == 0 && branch.x == 0) {
+    throw std::invalid_argument("the branch is in service but has no impedance (r = x = 0)");
+  }
+  if (!(branch.rating > 0)) throw std::invalid_argument(concat("the rating is ", branch.rating));
+  if (branch.tap == 0) throw std::invalid_argument("the tap ratio is 0");
+  require_ordered("angmin", branch.angle_min, "angmax", branch.angle_max);
+}
+
+}  // namespace oarlock::optimize::grid

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "oarlock/optimize/model/core.h"
+#include "oarlock/optimize/solver/options.h"
+#include "oarlock/optimize/solver/solution.h"
+
+namespace oarlock::optimize {
+
+/// A nonlinear program, ready to evaluate and solve. It does not change when its core grows.
+///
+/// Any number of threads may call the const members at once.
+class Model {
+ public:
+  /// The numbers that can be changed without a rebuild.
+  enum class Field {
+    kStart,
+    kLvar,
+    kUvar,
+    kMultiplierStart,  ///< all zeros let the solver estimate them
+    kLcon,
+    kUcon,
+    kParameter,
+  };
+
+  /// One entry of a sparse matrix.
+  struct Entry {
+    int row;
+    int column;
+    double value;
+  };
+
+  explicit Model(const Core& core);
+  Model(Model&& other) noexcept;
+  Model& operator=(Model&& other) noexcept;
+  ~Model();
+
+  std::size_t nvar() const;
+  std::size_t ncon() const;
+  /// The terms of the Jacobian and of one triangle of the Hessian. Several may share a position.
+  std::size_t nnzj() const;
+  std::size_t nnzh() const;
+  bool minimize() const;
+
+  /// The objective as written, also when it is maximized.
+  double objective(std::span<const double> x) const;
+  std::vector<double> gradient(std::span<const double> x) const;
+  /// The rows' values, with no bound subtracted.
+  std::vector<double> constraints(std::span<const double> x) const;
+  /// The furthest that a row lies outside its bounds.
+  double violation(std::span<const double> x) const;
+  /// Each position once.
+  std::vector<Entry> jacobian(std::span<const double> x) const;
+  /// The lower triangle of the Hessian of `objective_weight` · f + yᵀc, each position once.
+  std::vector<Entry> hessian(std::span<const double> x, std::span<const double> y,
+                             double objective_weight = 1) const;
+
+  std::span<const double> get(Field field) const;
+  std::span<const double> get(Field field, const Handle& handle) const;
+  /// Bounds may cross for a while: `solve` checks them.
+  void set(Field field, const Handle& handle, std::span<const double> values);
+
+  /// Starts from the model's start each time. Failing to converge is a status, not an exception.
+  Solution solve(const SolveOptions& options = {}) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,32 @@
+#include "oarlock/optimize/model/block.h"
+
+#include "oarlock/core/error.h"
+#include "oarlock/core/text.h"
+#include "oarlock/optimize/model/expr_node.h"
+#include "oarlock/optimize/model/indexing.h"
+
+namespace oarlock::optimize {
+
+Expr Block::at(std::vector<Expr> indices) const {
+  const std::size_t rank = axes().size();
+  if (indices.size() != rank) {
+    throw std::out_of_range(concat(info()->label, " takes ", rank,
+                                   rank == 1 ? " index" : " indices", ", not ", indices.size()));
+  }
+  for (std::size_t k = 0; k < rank; ++k) {
+    require_index(indices[k], *info());
+    if (indices[k].node().op != Op::kConstant) continue;
+    const Range& axis = axes()[k];
+    const double given = indices[k].node().value;
+    const double index = given < 0 && axis.start == 0 ? given + double(axis.stop) : given;
+    if (!contains(axis, index)) throw std::out_of_range(describe_outside(given, k, axis, *info()));
+    if (index != given) indices[k] = index;
+  }
+  auto node = std::make_shared<ExprNode>();
+  node->op = is_parameter() ? Op::kParameter : Op::kVariable;
+  node->block = info();
+  node->arguments = std::move(indices);
+  return Expr(std::move(node));
+}
+
+}  // namespace oarlock::optimize

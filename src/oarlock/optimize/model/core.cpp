@@ -1,0 +1,114 @@
+#include "oarlock/optimize/model/core.h"
+
+#include "oarlock/core/error.h"
+#include "oarlock/optimize/model/model_data.h"
+#include "oarlock/optimize/model/pattern.h"
+
+namespace oarlock::optimize {
+namespace {
+
+using Kind = BlockInfo::Kind;
+
+/// A block that would follow `offset` elements of its kind. The core does not hold it yet.
+std::shared_ptr<const BlockInfo> describe_block(const ModelData& data, Kind kind,
+                                                const std::string& name, std::vector<Range> axes,
+                                                std::size_t offset) {
+  const char* const noun = noun_for(kind);
+  std::size_t size = 1;
+  for (const Range& axis : axes) {
+    size *= checked_index(axis.size(), "elements in one block");
+    checked_index(offset + size, "variables, parameters or rows in one model");
+  }
+  std::string label = name.empty() ? concat("the ", noun, " block of ", size, " at offset ", offset)
+                                   : concat("the ", noun, " block '", name, "'");
+  return std::make_shared<BlockInfo>(
+      BlockInfo{data.identity, kind, std::move(label), std::move(axes), offset, size});
+}
+
+Array<double> expand(const Values& given, bool allow_infinite, const char* what,
+                     const BlockInfo& block) {
+  const std::span<const double> values = given.values();
+  if (!given.is_uniform() && values.size() != block.size) {
+    throw std::invalid_argument(concat(what, " of ", block.label, ": expected ", block.size,
+                                       " elements, got ", values.size()));
+  }
+  require_numbers(values.first(std::min(values.size(), block.size)), allow_infinite, what, block);
+  if (given.is_uniform()) return Array<double>(block.size, values.front());
+  return {values.begin(), values.end()};
+}
+
+BoundedVector bounded(const Values& start, const Values& lower, const Values& upper,
+                      const BlockInfo& block) {
+  const bool is_row = block.kind == Kind::kConstraint;
+  BoundedVector vector{expand(start, false, "start", block),
+                       expand(lower, true, is_row ? "lcon" : "lvar", block),
+                       expand(upper, true, is_row ? "ucon" : "uvar", block)};
+  require_consistent_bounds(vector.lower, vector.upper, block);
+  return vector;
+}
+
+void append(BoundedVector& whole, BoundedVector part) {
+  if (whole.size() == 0) {
+    whole = std::move(part);
+    return;
+  }
+  whole.start.insert(whole.start.end(), part.start.begin(), part.start.end());
+  whole.lower.insert(whole.lower.end(), part.lower.begin(), part.lower.end());
+  whole.upper.insert(whole.upper.end(), part.upper.begin(), part.upper.end());
+}
+
+void add_pattern(ModelData& data, const Expr& body, const IndexSet& over,
+                 const std::optional<Pattern::Target>& target) {
+  if (over.size() == 0) return;
+  data.patterns.push_back(std::make_shared<Pattern>(body, over, data.identity.get(), target));
+}
+
+}  // namespace
+
+Core::Core(const Device& device, Sense sense)
+    : data_(std::make_unique<ModelData>(ModelData{device, sense == Sense::kMinimize})) {}
+Core::Core(Core&& other) noexcept = default;
+Core& Core::operator=(Core&& other) noexcept = default;
+Core::~Core() = default;
+
+Block Core::add_var(std::vector<Range> axes, const VariableOptions& options) {
+  if (axes.empty()) throw TypeError("add_var: give one integer or range per dimension");
+  const auto block = describe_block(*data_, Kind::kVariable, options.name, std::move(axes),
+                                    data_->variables.size());
+  append(data_->variables, bounded(options.start, options.lvar, options.uvar, *block));
+  data_->blocks.push_back(block);
+  return Block(block);
+}
+
+Block Core::add_par(std::span<const double> values, const std::string& name) {
+  const auto block = describe_block(*data_, Kind::kParameter, name, {std::ssize(values)},
+                                    data_->parameters.size());
+  require_numbers(values, true, "the value", *block);
+  data_->parameters.insert(data_->parameters.end(), values.begin(), values.end());
+  data_->blocks.push_back(block);
+  return Block(block);
+}
+
+void Core::add_obj(const Expr& body, const IndexSet& over) {
+  add_pattern(*data_, body, over, std::nullopt);
+}
+
+Constraint Core::add_con(const Expr& body, const IndexSet& over, const ConstraintOptions& options) {
+  Constraint constraint(
+      describe_block(*data_, Kind::kConstraint, options.name, over.axes(), data_->rows.size()));
+  BoundedVector rows = bounded(0.0, options.lcon, options.ucon, *constraint.info());
+  add_pattern(*data_, body, over, Pattern::Target{constraint, std::nullopt});
+  append(data_->rows, std::move(rows));
+  data_->blocks.push_back(constraint.info());
+  return constraint;
+}
+
+void Core::add_terms(const Constraint& constraint, const Expr& row, const Expr& term,
+                     const IndexSet& over) {
+  if (constraint.info()->owner != data_->identity) {
+    throw std::invalid_argument(concat(constraint.info()->label, " belongs to another Core"));
+  }
+  add_pattern(*data_, term, over, Pattern::Target{constraint, row});
+}
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/optimize/model/cpu/interpreter.h"
+#include "oarlock/optimize/model/evaluator.h"
+
+namespace oarlock::optimize {
+namespace {
+
+/// Enough elements to hide the dispatch of an instruction, with the registers still in L1.
+constexpr Index kBatchElements = 128;
+/// A tape with very many registers gets smaller batches, to keep under this many numbers.
+constexpr Index kRegisterFile = 1 << 15;
+/// A task holds batches of about this many operations.
+constexpr std::size_t kTaskOperations = 20'000;
+
+/// A pass, cut into batches and tasks.
+struct Schedule {
+  explicit Schedule(const Pass& pass) {
+    for (const Pass::Part& part : pass.parts) {
+      for (const double value : part.tape->constants)
+        constants.insert(constants.end(), kLanes, value);
+    }
+    const double* part_constants = constants.data();
+    std::size_t operations = 0;
+    for (const auto& [pattern, tape, offset] : pass.parts) {
+      const Index step = std::clamp(kRegisterFile / std::max(tape->registers, 1) / kLanes * kLanes,
+                                    kLanes, kBatchElements);
+      for (Index first = 0; first < pattern->elements; first += step) {
+        const Index count = std::min(step, pattern->elements - first);
+        if (operations > kTaskOperations) {
+          task_starts.push_back(batches.size());
+          operations = 0;
+        }
+        batches.push_back({pattern, tape, part_constants, first, count, offset});
+        operations += tape->code.size() * register_size(count);
+        registers = std::max(registers, std::size_t(tape->registers) * register_size(count));
+      }
+      part_constants += tape->constants.size() * kLanes;
+    }
+    task_starts.push_back(batches.size());
+  }
+
+  Array<double> constants;
+  std::vector<Batch> batches;
+  std::vector<std::size_t> task_starts{0};
+  std::size_t registers = 0;
+};
+
+class CpuEvaluator final : public Evaluator {
+ public:
+  CpuEvaluator(Team team, const Program& program, std::span<const double> parameters)
+      : team_(team),
+        program_(program),
+        parameters_(parameters.begin(), parameters.end()),
+        objective_(program.objective),
+        gradient_(program.gradient),
+        constraints_(program.constraints),
+        jacobian_(program.jacobian),
+        hessian_(program.hessian),
+        terms_(std::max({program.objective.terms, program.gradient.terms, program.constraints.terms,
+                         program.jacobian.terms, program.hessian.terms})),
+        registers_(team.size()) {
+    for (Array<double>& registers : registers_) {
+      registers.resize(std::max({objective_.registers, gradient_.registers, constraints_.registers,
+                                 jacobian_.registers, hessian_.registers}));
+    }
+  }
+
+  double objective(ConstVector x) override {
+    run(objective_, x);
+    const auto part = [&](Index begin, Index end) {
+      return std::reduce(terms_.data() + begin, terms_.data() + end);
+    };
+    return team_.reduce(program_.objective.terms, part, std::plus<>());
+  }
+
+  void gradient(ConstVector x, Vector out) override {
+    run(gradient_, x);
+    sum(program_.gradient_terms, out);
+  }
+
+  void constraints(ConstVector x, Vector out) override {
+    run(constraints_, x);
+    sum(program_.constraint_terms, out);
+  }
+
+  void jacobian(ConstVector x, Vector out) override {
+    run(jacobian_, x);
+    sum(program_.jacobian_terms, out);
+  }
+
+  void hessian(ConstVector x, double objective_weight, ConstVector y, Vector diagonal,
+               Vector lower) override {
+    run(hessian_, x, objective_weight, y);
+    sum(program_.hessian_diagonal_terms, diagonal);
+    sum(program_.hessian_terms, lower);
+  }
+
+ private:
+  void run(const Schedule& schedule, ConstVector x, double objective_weight = 1,
+           ConstVector y = {}) {
+    const TapeInputs inputs{cpu_data(x), parameters_.data(), cpu_data(y), objective_weight};
+    const auto tasks = static_cast<Index>(schedule.task_starts.size()) - 1;
+    team_.for_each(tasks, [&](Index task, int member) {
+      for (auto k = schedule.task_starts[task]; k < schedule.task_starts[task + 1]; ++k) {
+        const Batch& batch = schedule.batches[k];
+        if (objective_weight == 0 && batch.pattern->is_objective()) {
+          clear_terms(batch);
+        } else {
+          interpret_(batch, inputs, registers_[member].data(), terms_.data());
+        }
+      }
+    });
+  }
+
+  void clear_terms(const Batch& batch) {
+    for (Index output = 0; output < batch.tape->outputs; ++output) {
+      const Index first = batch.offset + output * batch.pattern->elements + batch.first;
+      std::fill_n(terms_.data() + first, batch.count, 0.0);
+    }
+  }
+
+  void sum(const IndexLists& lists, Vector results) const {
+    double* const out = cpu_data(results);
+    team_.for_ranges(lists.size(), [&](Index begin, Index end) {
+      for (Index k = begin; k < end; ++k) {
+        double total = 0;
+        for (const Index term : lists[k]) total += terms_[term];
+        out[k] = total;
+      }
+    });
+  }
+
+  Team team_;
+  const Program& program_;
+  Interpreter interpret_ = select_interpreter();
+  Array<double> parameters_;
+  Schedule objective_;
+  Schedule gradient_;
+  Schedule constraints_;
+  Schedule jacobian_;
+  Schedule hessian_;
+  Array<double> terms_;
+  std::vector<Array<double>> registers_;  // of each member of the team
+};
+
+}  // namespace
+
+std::unique_ptr<Evaluator> make_evaluator(Stream& stream, const Program& program,
+                                          std::span<const double> parameters) {
+  return std::make_unique<CpuEvaluator>(cpu_team(stream), program, parameters);
+}
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "oarlock/optimize/model/pattern.h"
+
+namespace oarlock::optimize {
+
+/// The lanes of the widest vector. Registers hold a multiple of this many numbers.
+inline constexpr Index kLanes = 8;
+
+/// One run of a tape over consecutive elements of a pattern.
+struct Batch {
+  const Pattern* pattern;
+  const Tape* tape;
+  const double* constants;  ///< each of the tape's, `kLanes` times over; aligned
+  Index first;
+  Index count;
+  Index offset;  ///< of the pattern's terms
+};
+
+struct TapeInputs {
+  const double* variables;
+  const double* parameters;
+  const double* multipliers;
+  double objective_weight;
+};
+
+/// The numbers in each register for a batch of this size.
+constexpr Index register_size(Index count) { return (count + kLanes - 1) / kLanes * kLanes; }
+
+/// Runs each instruction as a SIMD loop over the batch. `registers` is aligned scratch.
+using Interpreter = void (*)(const Batch& batch, const TapeInputs& inputs, double* registers,
+                             double* terms);
+
+/// The interpreter for the widest SIMD that this processor has.
+Interpreter select_interpreter();
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,113 @@
+#include "oarlock/optimize/model/indexing.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "oarlock/core/error.h"
+#include "oarlock/optimize/model/expr_node.h"
+
+namespace oarlock::optimize {
+namespace {
+
+constexpr Index kBatch = 256;
+
+/// Integer arithmetic over a batch of elements, in doubles, which are exact far past any axis and
+/// cannot overflow.
+class IndexProgram {
+ public:
+  IndexProgram(const Graph& graph, std::span<const Index> roots,
+               std::span<const SetColumn* const> columns, Index batch)
+      : graph_(graph),
+        columns_(columns),
+        nodes_(graph.needed_by(roots)),
+        batch_(batch),
+        values_(nodes_.size() * batch) {}
+
+  void require_integers(const BlockInfo& block) const {
+    for (const Index id : nodes_) {
+      if (graph_[id].op != Op::kColumn || columns_[graph_[id].a]->is_integer) continue;
+      const std::string& name = columns_[graph_[id].a]->name;
+      throw TypeError(concat(name.empty() ? "the index set" : concat("the field '", name, "'"),
+                             " holds floating-point numbers, so it cannot index ", block.label));
+    }
+  }
+
+  void run(Index first, Index count) {
+    for (const Index id : nodes_) {
+      const Graph::Node& node = graph_[id];
+      double* const out = values(id);
+      const auto combine = [&](auto operation) {
+        std::transform(values(node.a), values(node.a) + count, values(node.b), out, operation);
+      };
+      switch (node.op) {
+        case Op::kConstant: std::fill_n(out, count, node.value); break;
+        case Op::kColumn: columns_[node.a]->read(first, {out, std::size_t(count)}); break;
+        case Op::kAdd: combine(std::plus<>()); break;
+        case Op::kSubtract: combine(std::minus<>()); break;
+        case Op::kMultiply: combine(std::multiplies<>()); break;
+        default: std::transform(values(node.a), values(node.a) + count, out, std::negate<>());
+      }
+    }
+  }
+
+  double* values(Index id) {
+    return &values_[(std::lower_bound(nodes_.begin(), nodes_.end(), id) - nodes_.begin()) * batch_];
+  }
+
+ private:
+  const Graph& graph_;
+  std::span<const SetColumn* const> columns_;
+  std::vector<Index> nodes_;
+  Index batch_;
+  std::vector<double> values_;
+};
+
+}  // namespace
+
+void require_index(const Expr& index, const BlockInfo& block) {
+  if (index.node().is_index) return;
+  throw TypeError(concat("an index into ", block.label, " must be an integer, or +, - and * of ",
+                         "integers and the index set's; it cannot hold a variable, a parameter, a "
+                         "fraction, a division or a function"));
+}
+
+std::string describe_outside(double index, std::size_t axis_number, const Range& axis,
+                             const BlockInfo& block) {
+  const std::string span = axis.size() == 0 ? "empty" : concat(axis.start, "..", axis.stop - 1);
+  return concat("index ", index, " is outside axis ", axis_number, " (", span, ") of ",
+                block.label);
+}
+
+Places locate(const Graph& graph, std::span<const Index> indices, std::span<const Range> axes,
+              const BlockInfo& block, std::span<const SetColumn* const> columns, Index elements) {
+  IndexProgram program(graph, indices, columns, std::min(elements, kBatch));
+  program.require_integers(block);
+  Places places;
+  places.listed.assign(elements, static_cast<Index>(block.offset));
+  for (Index first = 0; first < elements; first += std::min(kBatch, elements - first)) {
+    const Index count = std::min(kBatch, elements - first);
+    program.run(first, count);
+    Index stride = 1;
+    for (std::size_t k = 0; k < axes.size(); ++k) {
+      const double* const values = program.values(indices[k]);
+      const Range axis = axes[k];
+      for (Index i = 0; i < count; ++i) {
+        if (!contains(axis, values[i])) {
+          throw std::out_of_range(concat(describe_outside(values[i], k, axis, block),
+                                         ", at element ", first + i, " of the index set"));
+        }
+        places.listed[first + i] += stride * static_cast<Index>(values[i] - double(axis.start));
+      }
+      stride *= static_cast<Index>(axis.size());
+    }
+  }
+  places.first = places.listed.front();
+  const auto has_gap = [](Index left, Index right) { return right != left + 1; };
+  if (std::adjacent_find(places.listed.begin(), places.listed.end(), has_gap) ==
+      places.listed.end()) {
+    places.listed = Array<Index>();
+  }
+  return places;
+}
+
+}  // namespace oarlock::optimize

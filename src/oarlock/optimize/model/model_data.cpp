@@ -1,0 +1,77 @@
+#include "oarlock/optimize/model/model_data.h"
+
+#include <cmath>
+
+#include "oarlock/core/error.h"
+
+namespace oarlock::optimize {
+namespace {
+
+/// Names an element by its place, and by its indices where they differ from that.
+std::string describe_entry(std::size_t place, const BlockInfo& block) {
+  std::string indices;
+  if (block.axes.size() > 1 || block.axes.front().start != 0) {
+    std::size_t rest = place;
+    for (const Range& axis : block.axes) {
+      indices += concat(indices.empty() ? " (index " : ", ",
+                        axis.start + static_cast<std::int64_t>(rest % axis.size()));
+      rest /= axis.size();
+    }
+    indices += ")";
+  }
+  return concat("entry ", place, indices, " of ", block.label);
+}
+
+}  // namespace
+
+void require_numbers(std::span<const double> values, bool allow_infinite, const char* what,
+                     const BlockInfo& block) {
+  for (std::size_t k = 0; k < values.size(); ++k) {
+    if (std::isfinite(values[k]) || (allow_infinite && std::isinf(values[k]))) continue;
+    throw std::invalid_argument(concat(what, " is ", std::isnan(values[k]) ? "NaN" : "infinite",
+                                       " at ", describe_entry(k, block)));
+  }
+}
+
+void require_consistent_bounds(std::span<const double> lower, std::span<const double> upper,
+                               const BlockInfo& block) {
+  const bool is_row = block.kind == BlockInfo::Kind::kConstraint;
+  for (std::size_t k = 0; k < lower.size(); ++k) {
+    if (lower[k] < upper[k] || (lower[k] == upper[k] && std::isfinite(lower[k]))) continue;
+    const bool may_be_default = is_row && (lower[k] == 0 || upper[k] == 0);
+    throw std::invalid_argument(
+        concat("crossed bounds at ", describe_entry(k, block), ": no value lies between ",
+               is_row ? "lcon = " : "lvar = ", lower[k], is_row ? " and ucon = " : " and uvar = ",
+               upper[k], may_be_default ? " (both default to 0; give infinity for no bound)" : ""));
+  }
+}
+
+const char* noun_for(BlockInfo::Kind kind) {
+  if (kind == BlockInfo::Kind::kConstraint) return "constraint";
+  return kind == BlockInfo::Kind::kVariable ? "variable" : "parameter";
+}
+
+void require_handle(const Handle& handle, BlockInfo::Kind kind, const void* owner,
+                    std::size_t size) {
+  const BlockInfo& block = *handle.info();
+  if (block.kind != kind) {
+    throw TypeError(concat("expected a ", noun_for(kind), " block, got ", block.label));
+  }
+  if (block.owner.get() != owner) {
+    throw std::out_of_range(concat(block.label, " belongs to another Core"));
+  }
+  if (block.offset + block.size > size) {
+    throw std::out_of_range(concat(block.label, " was added after this model was built"));
+  }
+}
+
+void ModelData::require_consistent_bounds() const {
+  for (const auto& block : blocks) {
+    if (block->kind == BlockInfo::Kind::kParameter) continue;
+    const BoundedVector& vector = block->kind == BlockInfo::Kind::kVariable ? variables : rows;
+    optimize::require_consistent_bounds({vector.lower.data() + block->offset, block->size},
+                                        {vector.upper.data() + block->offset, block->size}, *block);
+  }
+}
+
+}  // namespace oarlock::optimize

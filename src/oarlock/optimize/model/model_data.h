@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "oarlock/core/array.h"
+#include "oarlock/device/device.h"
+#include "oarlock/optimize/model/block.h"
+
+namespace oarlock::optimize {
+
+struct Pattern;
+
+/// The variables, or the constraint rows with their multipliers.
+struct BoundedVector {
+  Index size() const { return static_cast<Index>(start.size()); }
+
+  Array<double> start;
+  Array<double> lower;
+  Array<double> upper;
+};
+
+/// All that a Core has collected. A Model holds a copy; the patterns are shared.
+struct ModelData {
+  /// Throws std::invalid_argument at the first pair of bounds that no value can meet.
+  void require_consistent_bounds() const;
+
+  Device device;
+  bool minimize = true;
+  std::shared_ptr<const void> identity = std::make_shared<char>();
+  BoundedVector variables{};
+  BoundedVector rows{};
+  Array<double> parameters{};
+  std::vector<std::shared_ptr<const BlockInfo>> blocks{};
+  std::vector<std::shared_ptr<const Pattern>> patterns{};
+};
+
+/// Throws std::invalid_argument at the first value that is NaN, or infinite unless that is allowed.
+void require_numbers(std::span<const double> values, bool allow_infinite, const char* what,
+                     const BlockInfo& block);
+
+/// The same check for the bounds of one block.
+void require_consistent_bounds(std::span<const double> lower, std::span<const double> upper,
+                               const BlockInfo& block);
+
+/// Throws TypeError for a handle of another kind, and std::out_of_range for one that is not of
+/// this core or does not fit in a vector of this size.
+void require_handle(const Handle& handle, BlockInfo::Kind kind, const void* owner,
+                    std::size_t size);
+
+/// The handle's part of one of a model's vectors.
+template <class T>
+std::span<T> part_of(std::span<T> whole, const Handle& handle, BlockInfo::Kind kind,
+                     const void* owner) {
+  require_handle(handle, kind, owner, whole.size());
+  return whole.subspan(handle.offset(), handle.size());
+}
+
+/// `variable`, `parameter` or `constraint`.
+const char* noun_for(BlockInfo::Kind kind);
+
+}  // namespace oarlock::optimize

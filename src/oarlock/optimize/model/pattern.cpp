@@ -1,0 +1,142 @@
+#include "oarlock/optimize/model/pattern.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <unordered_map>
+
+#include "oarlock/optimize/model/expr_node.h"
+
+namespace oarlock::optimize {
+namespace {
+
+/// Copies expressions into a graph, and binds their inputs to one index set.
+class Lowering {
+ public:
+  Lowering(Pattern& pattern, const IndexSet& over, const void* owner)
+      : pattern_(pattern), over_(over), owner_(owner) {}
+
+  Graph& graph() { return graph_; }
+
+  Index lower(const Expr& root) {
+    std::vector<const ExprNode*> stack{&root.node()};
+    while (!stack.empty()) {
+      const ExprNode& node = *stack.back();
+      const std::size_t depth = stack.size();
+      for (auto argument = node.arguments.rbegin(); argument != node.arguments.rend(); ++argument) {
+        if (!lowered_.contains(&argument->node())) stack.push_back(&argument->node());
+      }
+      if (stack.size() > depth) continue;
+      stack.pop_back();
+      if (!lowered_.contains(&node)) lowered_.emplace(&node, lower_one(node));
+    }
+    return lowered_.at(&root.node());
+  }
+
+  Places locate_rows(const Pattern::Target& target) {
+    const Constraint& rows = target.constraint;
+    if (!target.row) return {static_cast<Index>(rows.offset()), {}};
+    require_index(*target.row, *rows.info());
+    const Index index = lower(*target.row);
+    const Range axis(rows.first_row(), rows.first_row() + static_cast<std::int64_t>(rows.size()));
+    return locate(graph_, {&index, 1}, {&axis, 1}, *rows.info(), columns_, pattern_.elements);
+  }
+
+  /// Keeps the columns that the body reads as numbers, and refuses NaN in it.
+  void keep_data(Index root) {
+    pattern_.columns.resize(columns_.size());
+    for (const Index id : graph_.needed_by({&root, 1})) {
+      const Graph::Node& node = graph_[id];
+      if (node.op == Op::kColumn) pattern_.columns[node.a] = numbers_of(*columns_[node.a]);
+      if (node.op == Op::kConstant && std::isnan(node.value)) {
+        throw std::invalid_argument("the constants in the expression work out to NaN");
+      }
+    }
+  }
+
+ private:
+  Index lower_one(const ExprNode& node) {
+    std::vector<Index> arguments;
+    for (const Expr& argument : node.arguments) arguments.push_back(lowered_.at(&argument.node()));
+    switch (node.op) {
+      case Op::kConstant: return graph_.constant(node.value);
+      case Op::kColumn: return column_input(over_.column(node.column));
+      case Op::kVariable:
+      case Op::kParameter: return block_input(node, std::move(arguments));
+      default:
+        return graph_.apply(node.op, arguments[0], arity(node.op) > 1 ? arguments[1] : kNone);
+    }
+  }
+
+  Index column_input(const SetColumn& column) {
+    const auto number = std::find(columns_.begin(), columns_.end(), &column) - columns_.begin();
+    if (number == std::ssize(columns_)) columns_.push_back(&column);
+    return graph_.input(Op::kColumn, static_cast<Index>(number));
+  }
+
+  Index block_input(const ExprNode& node, std::vector<Index> indices) {
+    const BlockInfo& block = *node.block;
+    if (block.owner.get() != owner_) {
+      throw std::invalid_argument(concat(block.label, " belongs to another Core"));
+    }
+    std::vector<Places>& inputs =
+        node.op == Op::kVariable ? pattern_.variables : pattern_.parameters;
+    const auto [known, is_new] =
+        block_inputs_.try_emplace({&block, std::move(indices)}, static_cast<Index>(inputs.size()));
+    if (is_new) {
+      inputs.push_back(
+          locate(graph_, known->first.second, block.axes, block, columns_, pattern_.elements));
+    }
+    return graph_.input(node.op, known->second);
+  }
+
+  std::shared_ptr<const Array<double>> numbers_of(const SetColumn& column) const {
+    if (!column.stored) {
+      auto counted = std::make_shared<Array<double>>(pattern_.elements);
+      column.read(0, *counted);
+      return counted;
+    }
+    for (Index element = 0; element < pattern_.elements; ++element) {
+      if (!std::isnan((*column.stored)[element])) continue;
+      throw std::invalid_argument(
+          column.name.empty() ? concat("element ", element, " of the index set is NaN")
+                              : concat("the field '", column.name, "' is NaN in row ", element));
+    }
+    return column.stored;
+  }
+
+  Pattern& pattern_;
+  const IndexSet& over_;
+  const void* owner_;
+  Graph graph_;
+  std::unordered_map<const ExprNode*, Index> lowered_;
+  std::vector<const SetColumn*> columns_;
+  std::map<std::pair<const BlockInfo*, std::vector<Index>>, Index> block_inputs_;
+};
+
+Tape compile_entries(const Graph& graph, const std::vector<Derivative>& entries) {
+  std::vector<Index> outputs;
+  outputs.reserve(entries.size());
+  for (const Derivative& entry : entries) outputs.push_back(entry.node);
+  return Tape::compile(graph, outputs);
+}
+
+}  // namespace
+
+Pattern::Pattern(const Expr& body, const IndexSet& over, const void* owner,
+                 const std::optional<Target>& target)
+    : elements(static_cast<Index>(over.size())) {
+  Lowering lowering(*this, over, owner);
+  Graph& graph = lowering.graph();
+  const Index root = lowering.lower(body);
+  if (target) rows = lowering.locate_rows(*target);
+  lowering.keep_data(root);
+
+  value = Tape::compile(graph, {&root, 1});
+  gradient_entries = gradient_of(graph, root);
+  gradient = compile_entries(graph, gradient_entries);
+  hessian_entries = hessian_of(graph, root, graph.input(Op::kMultiplier, 0));
+  hessian = compile_entries(graph, hessian_entries);
+}
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "oarlock/optimize/model/derivatives.h"
+#include "oarlock/optimize/model/indexing.h"
+#include "oarlock/optimize/model/tape.h"
+
+namespace oarlock::optimize {
+
+/// One expression over the elements of an index set, with its derivatives.
+struct Pattern {
+  /// The constraint rows that the elements are added to.
+  struct Target {
+    const Constraint& constraint;
+    /// The row of each element. Without it, element k goes to the k-th row.
+    std::optional<Expr> row;
+  };
+
+  /// Without a target, the elements are added to the objective. `owner` identifies the Core, and
+  /// `over` must not be empty. Throws for anything in `body` that does not fit them.
+  Pattern(const Expr& body, const IndexSet& over, const void* owner,
+          const std::optional<Target>& target);
+
+  bool is_objective() const { return !rows.has_value(); }
+
+  Index elements;
+  std::optional<Places> rows;
+
+  // The inputs of the tapes.
+  std::vector<Places> variables;
+  std::vector<Places> parameters;
+  std::vector<std::shared_ptr<const Array<double>>> columns;
+
+  Tape value;
+  Tape gradient;
+  Tape hessian;  ///< times the multiplier
+  // Which variable inputs each output of those two tapes is a derivative by.
+  std::vector<Derivative> gradient_entries;
+  std::vector<Derivative> hessian_entries;
+};
+
+}  // namespace oarlock::optimize

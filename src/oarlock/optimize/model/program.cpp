@@ -1,0 +1,162 @@
+#include "oarlock/optimize/model/program.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+
+namespace oarlock::optimize {
+namespace {
+
+enum class Scope { kObjective, kConstraints, kBoth };
+
+Pass make_pass(const ModelData& data, Scope scope, const Tape Pattern::*member) {
+  Pass pass;
+  for (const auto& pattern : data.patterns) {
+    const Tape& tape = *pattern.*member;
+    if (tape.outputs == 0) continue;
+    if (scope != Scope::kBoth && pattern->is_objective() != (scope == Scope::kObjective)) continue;
+    pass.parts.push_back({pattern.get(), &tape, pass.terms});
+    // A Hessian's term can be listed twice.
+    const std::size_t terms = pass.terms + std::size_t(tape.outputs) * pattern->elements;
+    pass.terms = checked_index(2 * terms, "half-terms in one model") / 2;
+  }
+  return pass;
+}
+
+/// Calls `visit(pattern, output, first_term)` for each output of each tape.
+template <class Visit>
+void for_each_output(const Pass& pass, const Visit& visit) {
+  for (const Pass::Part& part : pass.parts) {
+    for (Index output = 0; output < part.tape->outputs; ++output) {
+      visit(*part.pattern, output, part.offset + output * part.pattern->elements);
+    }
+  }
+}
+
+/// A term of a sparse matrix, within its row. Ordered by column, then by term.
+using RowTerm = std::uint64_t;
+RowTerm row_term(Index column, Index term) { return RowTerm(column) << 32 | RowTerm(term); }
+
+void sort_row(std::span<RowTerm> row) {
+  if (row.size() > 16) {
+    std::sort(row.begin(), row.end());
+    return;
+  }
+  for (std::size_t k = 1; k < row.size(); ++k) {
+    const RowTerm moving = row[k];
+    std::size_t place = k;
+    for (; place > 0 && row[place - 1] > moving; --place) row[place] = row[place - 1];
+    row[place] = moving;
+  }
+}
+
+/// Merges the terms that `enumerate` emits, by row, into distinct entries.
+template <class Enumerate>
+void merge_terms(Index rows, const Enumerate& enumerate, IndexLists& columns, IndexLists& terms) {
+  Array<RowTerm> sorted;
+  const Array<Index> starts = sort_by_key(rows, sorted, enumerate);
+  columns.starts.resize(rows + 1);
+  columns.items.resize(sorted.size());
+  terms.starts.resize(sorted.size() + 1);
+  terms.items.resize(sorted.size());
+  Index entries = 0;
+  for (Index row = 0; row < rows; ++row) {
+    sort_row({sorted.data() + starts[row], sorted.data() + starts[row + 1]});
+    Index previous = kNone;
+    for (Index k = starts[row]; k < starts[row + 1]; ++k) {
+      const auto column = static_cast<Index>(sorted[k] >> 32);
+      terms.items[k] = static_cast<Index>(sorted[k]);
+      if (std::exchange(previous, column) == column) continue;
+      columns.items[entries] = column;
+      terms.starts[entries++] = k;
+    }
+    columns.starts[row + 1] = entries;
+  }
+  columns.items.resize(entries);
+  terms.starts.resize(entries);
+  terms.close_list();
+}
+
+void index_gradient(Program& program) {
+  program.gradient_terms = group_by_key(program.variables, [&](auto emit) {
+    for_each_output(program.gradient, [&](const Pattern& pattern, Index output, Index first) {
+      const Places& variable = pattern.variables[pattern.gradient_entries[output].first];
+      for (Index e = 0, count = pattern.elements; e < count; ++e) emit(variable[e], first + e);
+    });
+  });
+}
+
+void index_constraints(Program& program) {
+  program.constraint_terms = group_by_key(program.rows, [&](auto emit) {
+    for_each_output(program.constraints, [&](const Pattern& pattern, Index, Index first) {
+      for (Index e = 0, count = pattern.elements; e < count; ++e)
+        emit((*pattern.rows)[e], first + e);
+    });
+  });
+}
+
+void index_jacobian(Program& program) {
+  const auto enumerate = [&](auto emit) {
+    for_each_output(program.jacobian, [&](const Pattern& pattern, Index output, Index first) {
+      const Places& variable = pattern.variables[pattern.gradient_entries[output].first];
+      for (Index e = 0, count = pattern.elements; e < count; ++e) {
+        emit((*pattern.rows)[e], row_term(variable[e], first + e));
+      }
+    });
+  };
+  merge_terms(program.rows, enumerate, program.jacobian_columns, program.jacobian_terms);
+}
+
+void index_hessian(Program& program) {
+  const auto enumerate = [&](auto emit) {
+    for_each_output(program.hessian, [&](const Pattern& pattern, Index output, Index first) {
+      const Derivative& entry = pattern.hessian_entries[output];
+      if (entry.first == entry.second) return;
+      const Places& left = pattern.variables[entry.first];
+      const Places& right = pattern.variables[entry.second];
+      for (Index e = 0, count = pattern.elements; e < count; ++e) {
+        const Index i = left[e];
+        const Index j = right[e];
+        if (i != j) emit(std::max(i, j), row_term(std::min(i, j), first + e));
+      }
+    });
+  };
+  merge_terms(program.variables, enumerate, program.hessian_columns, program.hessian_terms);
+}
+
+void index_hessian_diagonal(Program& program) {
+  program.hessian_diagonal_terms = group_by_key(program.variables, [&](auto emit) {
+    for_each_output(program.hessian, [&](const Pattern& pattern, Index output, Index first) {
+      const Derivative& entry = pattern.hessian_entries[output];
+      const Places& left = pattern.variables[entry.first];
+      const Places& right = pattern.variables[entry.second];
+      if (left.is_consecutive() && right.is_consecutive() && left.first != right.first) return;
+      for (Index e = 0, count = pattern.elements; e < count; ++e) {
+        if (left[e] != right[e]) continue;
+        emit(left[e], first + e);
+        // Two inputs that are one variable here: both triangles fall on the diagonal.
+        if (entry.first != entry.second) emit(left[e], first + e);
+      }
+    });
+  });
+}
+
+}  // namespace
+
+Program::Program(const ModelData& data, Team team)
+    : variables(data.variables.size()),
+      rows(data.rows.size()),
+      patterns(data.patterns),
+      objective(make_pass(data, Scope::kObjective, &Pattern::value)),
+      gradient(make_pass(data, Scope::kObjective, &Pattern::gradient)),
+      constraints(make_pass(data, Scope::kConstraints, &Pattern::value)),
+      jacobian(make_pass(data, Scope::kConstraints, &Pattern::gradient)),
+      hessian(make_pass(data, Scope::kBoth, &Pattern::hessian)) {
+  constexpr Index kTermsWorthThreads = 10'000;
+  constexpr std::array kSteps = {index_hessian, index_gradient, index_jacobian,
+                                 index_hessian_diagonal, index_constraints};
+  if (std::max(jacobian.terms, hessian.terms) < kTermsWorthThreads) team = Team(1);
+  team.for_each(kSteps.size(), [&](Index step, int /*member*/) { kSteps[step](*this); });
+}
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "oarlock/core/team.h"
+#include "oarlock/optimize/model/model_data.h"
+#include "oarlock/optimize/model/pattern.h"
+
+namespace oarlock::optimize {
+
+/// The tapes that one kind of evaluation runs. They write *terms* to one scratch array: output k
+/// of element e goes to `offset + k * elements + e`.
+struct Pass {
+  struct Part {
+    const Pattern* pattern;
+    const Tape* tape;
+    Index offset;
+  };
+
+  std::vector<Part> parts;
+  Index terms = 0;
+};
+
+/// How a model is evaluated, on any device. Each result is the sum of a fixed list of terms, so
+/// that no two threads write to one place and the order of additions never changes.
+struct Program {
+  Program(const ModelData& data, Team team);
+
+  Index variables;
+  Index rows;
+  std::vector<std::shared_ptr<const Pattern>> patterns;
+
+  Pass objective;  ///< the sum of all its terms
+
+  Pass gradient;
+  IndexLists gradient_terms;  ///< of each variable
+
+  Pass constraints;
+  IndexLists constraint_terms;  ///< of each row
+
+  Pass jacobian;
+  IndexLists jacobian_columns;  ///< of each row, distinct and ascending
+  IndexLists jacobian_terms;    ///< of each of those entries
+
+  Pass hessian;
+  IndexLists hessian_columns;  ///< of each row of the strict lower triangle
+  IndexLists hessian_terms;    ///< of each of those entries
+  IndexLists hessian_diagonal_terms;
+};
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "oarlock/optimize/solver/iterate.h"
+
+namespace oarlock::optimize {
+
+/// The scaled optimality error of the barrier problem (Wächter and Biegler, equation 5). With
+/// μ = 0 it is that of the problem itself.
+inline double optimality_error(const Iterate& iterate, double mu) {
+  constexpr double kLargeMultiplier = 100;
+  const Errors& errors = iterate.errors;
+  const auto scale = [](double sum, std::size_t count) {
+    return count == 0 ? 1 : std::max(1.0, sum / static_cast<double>(count) / kLargeMultiplier);
+  };
+  const std::size_t bounds = iterate.duals.z.size();
+  const double complementarity =
+      bounds == 0 ? 0 : std::max(errors.greatest_product - mu, mu - errors.least_product);
+  return std::max(
+      {errors.dual / scale(errors.y_sum + errors.z_sum, iterate.duals.y.size() + bounds),
+       iterate.point.merit.largest_residual, complementarity / scale(errors.z_sum, bounds)});
+}
+
+/// The barrier parameter μ, which falls each time its barrier problem is nearly solved
+/// (equations 7 and 8).
+class Barrier {
+ public:
+  /// `tolerance` is the complementarity that the solve must reach.
+  Barrier(double first, double tolerance) : mu_(first), floor_(tolerance / (kErrorFactor + 1)) {}
+
+  double mu() const { return mu_; }
+  /// The share of each distance to a bound that one step may cover.
+  double tau() const { return std::clamp(1 - mu_, 0.99, 1 - 1e-14); }
+
+  bool is_solved(const Iterate& iterate) const {
+    return optimality_error(iterate, mu_) <= kErrorFactor * mu_;
+  }
+
+  /// Returns false if μ is as small as it gets.
+  bool decrease() {
+    if (mu_ <= floor_) return false;
+    mu_ = std::max(floor_, std::min(0.2 * mu_, std::pow(mu_, 1.5)));
+    return true;
+  }
+
+ private:
+  static constexpr double kErrorFactor = 10;
+
+  double mu_;
+  double floor_;
+};
+
+}  // namespace oarlock::optimize

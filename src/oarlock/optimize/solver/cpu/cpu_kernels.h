@@ -1,0 +1,90 @@
+#pragma once
+
+#include <span>
+
+#include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/optimize/solver/kernels.h"
+
+namespace oarlock::optimize {
+
+/// Each group of operations is defined in a file of its own.
+class CpuKernels final : public Kernels {
+ public:
+  CpuKernels(Team team, const Program& program);
+
+  void fill(Vector out, double value) override;
+  void add_scaled(double factor, ConstVector a, ConstVector b, Vector out) override;
+  void scale(double factor, Vector values) override;
+  void multiply(ConstVector a, ConstVector b, Vector out) override;
+  void zero_at(BufferView<const Index> places, Vector values) override;
+  double largest(ConstVector values) override;
+  void largest_in_rows(ConstVector jacobian, Vector out) override;
+  void scale_rows(ConstVector factors, Vector jacobian) override;
+
+  void advance(const Layout& layout, const Point& from, ConstVector direction, double length,
+               Point& to) override;
+  void measure_point(const Layout& layout, Point& point) override;
+  Violation violation(const Layout& layout, const Point& point, ConstVector scale,
+                      ConstVector lower, ConstVector upper) override;
+  void measure_iterate(const Layout& layout, ConstVector jacobian, double mu,
+                       Iterate& iterate) override;
+  void advance_duals(const Point& point, const Duals& step, double y_length, double z_length,
+                     double mu, Duals& duals) override;
+
+  void reduce_matrix(const Layout& layout, const Iterate& iterate, ConstVector hessian_diagonal,
+                     const NewtonTerms& terms, const ReducedSystem& system) override;
+  void reduce_rhs(const Layout& layout, const Iterate& iterate, ConstVector residual,
+                  const NewtonTerms& terms, const ReducedSystem& system) override;
+  void expand_step(const Layout& layout, const Iterate& iterate, ConstVector jacobian,
+                   ConstVector residual, const NewtonTerms& terms, double tau,
+                   const ReducedSystem& system, Step& step) override;
+
+  void centre_elastics(const Layout& layout, ConstVector residual, double mu, double cost,
+                       Iterate& iterate) override;
+  double restoration_value(const Layout& layout, const RestorationObjective& objective,
+                           ConstVector v) override;
+  void restoration_gradient(const Layout& layout, const RestorationObjective& objective,
+                            ConstVector v, Vector out) override;
+  void restoration_curvature(const Layout& layout, const RestorationObjective& objective,
+                             Vector diagonal) override;
+  void follow_distances(ConstVector before, ConstVector after, double mu, double tau,
+                        Vector z) override;
+
+ private:
+  struct ColumnEntry {
+    Index row;
+    Index entry;
+  };
+
+  /// Calls `body(k)` for each k below `count`.
+  template <class Body>
+  void for_each(std::size_t count, const Body& body) const {
+    team_.for_ranges(count, [&](Index begin, Index end) {
+      const Body local = body;  // Its captures then stay in registers.
+      for (Index k = begin; k < end; ++k) local(k);
+    });
+  }
+
+  /// Calls `body(k, total)` on a copy of `start` for each piece, and combines the copies.
+  template <class Total, class Body, class Combine>
+  Total accumulate(std::size_t count, const Total& start, const Body& body,
+                   const Combine& combine) const {
+    const auto piece = [&](Index begin, Index end) {
+      const Body local = body;
+      Total total = start;
+      for (Index k = begin; k < end; ++k) local(k, total);
+      return total;
+    };
+    return team_.reduce(count, piece, combine);
+  }
+
+  void expand_layers(const Layout& layout, ConstVector jacobian, ConstVector residual,
+                     double dual_shift, const ReducedSystem& system, Step& step) const;
+
+  Team team_;
+  const IndexLists& jacobian_rows_;
+  Array<Index> column_starts_;
+  Array<ColumnEntry> jacobian_columns_;
+};
+
+}  // namespace oarlock::optimize

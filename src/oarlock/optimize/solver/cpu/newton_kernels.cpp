@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <cmath>
+
+#include "oarlock/optimize/solver/cpu/cpu_kernels.h"
+
+namespace oarlock::optimize {
+namespace {
+
+/// Stands in for the pivot of a slack that has no bounds.
+constexpr double kSmallestPivot = 1e-30;
+
+/// What the bounds add to the equation of an entry of v.
+struct BarrierTerms {
+  BarrierTerms(const Iterate& iterate, const NewtonTerms& newton)
+      : distance(cpu_data(iterate.point.distance)), z(cpu_data(iterate.duals.z)), terms(newton) {}
+
+  double pivot(EntryBounds bounds, double hessian) const {
+    if (terms.least_squares) return 1;
+    double value = hessian + terms.primal_shift;
+    if (bounds.lower != kNone) value += z[bounds.lower] / distance[bounds.lower];
+    if (bounds.upper != kNone) value += z[bounds.upper] / distance[bounds.upper];
+    return value;
+  }
+
+  double gradient(EntryBounds bounds) const {
+    return push(bounds.upper, bounds.lower) - push(bounds.lower, bounds.upper);
+  }
+
+  /// How hard one bound pushes the entry away.
+  double push(Index bound, Index opposite) const {
+    if (bound == kNone) return 0;
+    if (terms.least_squares) return z[bound];
+    return terms.mu / distance[bound] - (opposite == kNone ? kDamping * terms.mu : 0);
+  }
+
+  const double* distance;
+  const double* z;
+  NewtonTerms terms;
+};
+
+StepMeasures combine_measures(const StepMeasures& a, const StepMeasures& b) {
+  return {std::min(a.primal_limit, b.primal_limit),
+          std::min(a.dual_limit, b.dual_limit),
+          a.slope + b.slope,
+          std::max(a.norm, b.norm),
+          std::max(a.relative_norm, b.relative_norm),
+          std::max(a.y_norm, b.y_norm)};
+}
+
+}  // namespace
+
+void CpuKernels::reduce_matrix(const Layout& layout, const Iterate& iterate,
+                               ConstVector hessian_diagonal, const NewtonTerms& terms,
+                               const ReducedSystem& system) {
+  const BarrierTerms barrier(iterate, terms);
+  const Index variables = layout.variables;
+  const EntryBounds* const bounds = cpu_data(layout.entry_bounds);
+  const double* const hessian = cpu_data(hessian_diagonal);
+  double* const diagonal = cpu_data(system.diagonal);
+  double* const weights = cpu_data(system.weights);
+  double* const inverse = cpu_data(system.layer_inverse);
+
+  for_each(variables, [=](Index k) {
+    diagonal[k] = bounds[k].is_fixed() ? 1 : barrier.pivot(bounds[k], hessian[k]);
+  });
+  for_each(layout.rows, [=, rows = layout.rows, layers = layout.layers](Index row) {
+    double looseness = barrier.terms.dual_shift;
+    for (Index k = row; k < layers * rows; k += rows) {
+      const EntryBounds own = bounds[variables + k];
+      const double curvature = k < rows ? 0 : hessian[variables + k];
+      inverse[k] = own.is_fixed() ? 0 : 1 / std::max(barrier.pivot(own, curvature), kSmallestPivot);
+      looseness += inverse[k];
+    }
+    diagonal[variables + row] = -looseness;
+    weights[variables + row] = looseness > 1 ? 1 / looseness : 1;
+  });
+}
+
+void CpuKernels::reduce_rhs(const Layout& layout, const Iterate& iterate, ConstVector residual,
+                            const NewtonTerms& terms, const ReducedSystem& system) {
+  const BarrierTerms barrier(iterate, terms);
+  const Index variables = layout.variables;
+  const EntryBounds* const bounds = cpu_data(layout.entry_bounds);
+  const double* const lagrangian = cpu_data(iterate.lagrangian_gradient);
+  const double* const row_residual = cpu_data(residual);
+  const double* const inverse = cpu_data(system.layer_inverse);
+  double* const layer_rhs = cpu_data(system.layer_rhs);
+  double* const rhs = cpu_data(system.rhs);
+
+  const auto own_rhs = [=](Index entry) {
+    return bounds[entry].is_fixed() ? 0 : -lagrangian[entry] - barrier.gradient(bounds[entry]);
+  };
+  for_each(variables, [=](Index k) { rhs[k] = own_rhs(k); });
+  for_each(layout.rows, [=, rows = layout.rows, layers = layout.layers](Index row) {
+    double value = barrier.terms.least_squares ? 0 : -row_residual[row];
+    for (Index layer = 0, k = row; layer < layers; ++layer, k += rows) {
+      layer_rhs[k] = own_rhs(variables + k);
+      value -= layer_sign(layer) * inverse[k] * layer_rhs[k];
+    }
+    rhs[variables + row] = value;
+  });
+}
+
+void CpuKernels::expand_layers(const Layout& layout, ConstVector jacobian, ConstVector residual,
+                               double dual_shift, const ReducedSystem& system, Step& step) const {
+  const Index* const starts = jacobian_rows_.starts.data();
+  const Index* const columns = jacobian_rows_.items.data();
+  const double* const values = cpu_data(jacobian);
+  const double* const row_residual = cpu_data(residual);
+  const double* const inverse = cpu_data(system.layer_inverse);
+  const double* const layer_rhs = cpu_data(system.layer_rhs);
+  const double* const dx = cpu_data(system.solution);
+  const double* const dy = dx + layout.variables;
+  double* const layer_step = cpu_data(step.v) + layout.variables;
+
+  for_each(layout.rows, [=, rows = layout.rows, layers = layout.layers](Index row) {
+    Index loosest = 0;
+    for (Index layer = 0, k = row; layer < layers; ++layer, k += rows) {
+      layer_step[k] = inverse[k] * (layer_rhs[k] - layer_sign(layer) * dy[row]);
+      if (inverse[k] > inverse[loosest * rows + row]) loosest = layer;
+    }
+    if (inverse[loosest * rows + row] <= 1) return;
+    // A large inverse magnifies rounding, so that entry comes from the row's own equation.
+    double rest = row_residual[row] - dual_shift * dy[row];
+    for (Index k = starts[row]; k < starts[row + 1]; ++k) rest += values[k] * dx[columns[k]];
+    for (Index layer = 0; layer < layers; ++layer) {
+      if (layer != loosest) rest += layer_sign(layer) * layer_step[layer * rows + row];
+    }
+    layer_step[loosest * rows + row] = -layer_sign(loosest) * rest;
+  });
+}
+
+void CpuKernels::expand_step(const Layout& layout, const Iterate& iterate, ConstVector jacobian,
+                             ConstVector residual, const NewtonTerms& terms, double tau,
+                             const ReducedSystem& system, Step& step) {
+  expand_layers(layout, jacobian, residual, terms.dual_shift, system, step);
+
+  const double* const solution = cpu_data(system.solution);
+  const double* const v = cpu_data(iterate.point.v);
+  const double* const distance = cpu_data(iterate.point.distance);
+  const double* const z = cpu_data(iterate.duals.z);
+  const double* const gradient = cpu_data(iterate.gradient);
+  double* const dv = cpu_data(step.v);
+  double* const dy = cpu_data(step.duals.y);
+  double* const dz = cpu_data(step.duals.z);
+
+  const auto record = [=](Index entry, StepMeasures& total) {
+    const double size = std::abs(dv[entry]);
+    if (size == 0) return;  // The gradient of a fixed entry may be infinite.
+    total.slope += gradient[entry] * dv[entry];
+    total.norm = std::max(total.norm, size);
+    const double scale = 1 + std::abs(v[entry]);
+    if (size > total.relative_norm * scale) total.relative_norm = size / scale;
+  };
+  const auto of_variable = [=](Index k, StepMeasures& total) {
+    dv[k] = solution[k];
+    record(k, total);
+  };
+  const auto of_row = [=, variables = layout.variables, rows = layout.rows,
+                       entries = layout.entries()](Index row, StepMeasures& total) {
+    dy[row] = solution[variables + row];
+    total.y_norm = std::max(total.y_norm, std::abs(dy[row]));
+    for (Index entry = variables + row; entry < entries; entry += rows) record(entry, total);
+  };
+  const auto of_bound = [=, mu = terms.mu, bounds = cpu_data(layout.bounds)](Index k,
+                                                                             StepMeasures& total) {
+    const double move = bounds[k].sign * dv[bounds[k].entry];
+    const double inverse = 1 / distance[k];
+    dz[k] = (mu - z[k] * move) * inverse - z[k];
+    total.slope += mu * move * (kDamping * bounds[k].damped - inverse);
+    if (-total.primal_limit * move > tau * distance[k])
+      total.primal_limit = -tau * distance[k] / move;
+    if (-total.dual_limit * dz[k] > tau * z[k]) total.dual_limit = -tau * z[k] / dz[k];
+  };
+
+  const StepMeasures none;
+  step.measures = accumulate(layout.variables, none, of_variable, combine_measures);
+  step.measures =
+      combine_measures(step.measures, accumulate(layout.rows, none, of_row, combine_measures));
+  step.measures = combine_measures(
+      step.measures, accumulate(layout.bounds.size(), none, of_bound, combine_measures));
+}
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "oarlock/optimize/solver/cpu/cpu_kernels.h"
+
+namespace oarlock::optimize {
+
+std::unique_ptr<Kernels> make_kernels(Stream& stream, const Program& program) {
+  return std::make_unique<CpuKernels>(cpu_team(stream), program);
+}
+
+CpuKernels::CpuKernels(Team team, const Program& program)
+    : team_(team), jacobian_rows_(program.jacobian_columns) {
+  column_starts_ = sort_by_key(program.variables, jacobian_columns_, [&](auto emit) {
+    for (Index row = 0, entry = 0; row < program.rows; ++row) {
+      for (const Index column : jacobian_rows_[row]) emit(column, ColumnEntry{row, entry++});
+    }
+  });
+}
+
+void CpuKernels::fill(Vector out, double value) {
+  for_each(out.size(), [value, to = cpu_data(out)](Index k) { to[k] = value; });
+}
+
+void CpuKernels::add_scaled(double factor, ConstVector a, ConstVector b, Vector out) {
+  for_each(out.size(), [factor, scaled = cpu_data(a), added = cpu_data(b),
+                        to = cpu_data(out)](Index k) { to[k] = factor * scaled[k] + added[k]; });
+}
+
+void CpuKernels::scale(double factor, Vector values) {
+  for_each(values.size(), [factor, data = cpu_data(values)](Index k) { data[k] *= factor; });
+}
+
+void CpuKernels::multiply(ConstVector a, ConstVector b, Vector out) {
+  for_each(out.size(), [left = cpu_data(a), right = cpu_data(b), to = cpu_data(out)](Index k) {
+    to[k] = left[k] * right[k];
+  });
+}
+
+void CpuKernels::zero_at(BufferView<const Index> places, Vector values) {
+  for_each(places.size(),
+           [at = cpu_data(places), data = cpu_data(values)](Index k) { data[at[k]] = 0; });
+}
+
+double CpuKernels::largest(ConstVector values) {
+  const auto body = [data = cpu_data(values)](Index k, double& total) {
+    total = std::isnan(data[k]) ? std::numeric_limits<double>::infinity()
+                                : std::max(total, std::abs(data[k]));
+  };
+  return accumulate(values.size(), 0.0, body, [](double a, double b) { return std::max(a, b); });
+}
+
+void CpuKernels::largest_in_rows(ConstVector jacobian, Vector out) {
+  const Index* const starts = jacobian_rows_.starts.data();
+  for_each(out.size(), [starts, values = cpu_data(jacobian), to = cpu_data(out)](Index row) {
+    double largest = 0;
+    for (Index k = starts[row]; k < starts[row + 1]; ++k) {
+      largest = std::max(largest, std::abs(values[k]));
+    }
+    to[row] = largest;
+  });
+}
+
+void CpuKernels::scale_rows(ConstVector factors, Vector jacobian) {
+  const Index* const starts = jacobian_rows_.starts.data();
+  for_each(factors.size(),
+           [starts, by = cpu_data(factors), values = cpu_data(jacobian)](Index row) {
+             if (by[row] == 1) return;
+             for (Index k = starts[row]; k < starts[row + 1]; ++k) values[k] *= by[row];
+           });
+}
+
+}  // namespace oarlock::optimize

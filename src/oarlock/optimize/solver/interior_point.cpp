@@ -1,0 +1,95 @@
+#include "oarlock/optimize/solver/interior_point.h"
+
+#include "oarlock/optimize/solver/restoration.h"
+#include "oarlock/optimize/solver/termination.h"
+
+namespace oarlock::optimize {
+namespace {
+
+class InteriorPoint {
+ public:
+  InteriorPoint(const ModelData& data, const Program& program, const SolveOptions& options,
+                Progress& progress, SolveStatistics& statistics)
+      : options_(options),
+        progress_(progress),
+        stream_(data.device),
+        kernels_(make_kernels(stream_, program)),
+        kkt_(stream_, *kernels_, program, equality_rows(data),
+             Checkpoint([&progress] { progress.checkpoint(); }), statistics),
+        context_{stream_, *kernels_, kkt_},
+        problem_(context_, data, program, statistics),
+        termination_(problem_, options),
+        phase_(context_, problem_,
+               Barrier(options.mu_init, termination_.complementarity_needed())) {}
+
+  void solve(Solution& solution) {
+    try {
+      solution.status = iterate();
+    } catch (const Progress::OutOfTime&) {
+      solution.status = Status::kTimeLimit;
+    }
+    problem_.report(phase_.iterate, solution);
+  }
+
+ private:
+  Status iterate() {
+    Iterate& iterate = phase_.iterate;
+    if (!problem_.start(iterate, phase_.barrier.mu())) return Status::kInvalidNumber;
+    if (!problem_.has_starting_multipliers()) phase_.newton.estimate_multipliers(iterate);
+    progress_.log_iteration(problem_, iterate.point, phase_);
+    for (;;) {
+      if (const auto status = termination_.check(iterate)) return *status;
+      if (const auto status = progress_.limit()) return *status;
+      const Phase::Outcome outcome = phase_.advance();
+      if (outcome == Phase::Outcome::kMoved) {
+        progress_.count_iteration();
+        progress_.log_iteration(problem_, iterate.point, phase_);
+      } else if (const auto status = recover(outcome)) {
+        return *status;
+      }
+    }
+  }
+
+  std::optional<Status> recover(Phase::Outcome outcome) {
+    if (termination_.is_acceptable(phase_.iterate)) return Status::kAcceptable;
+    if (outcome == Phase::Outcome::kInvalidNumber) return Status::kInvalidNumber;
+    const bool is_feasible = problem_.violation(phase_.iterate.point).relative <= kFeasible;
+    if (is_feasible && outcome == Phase::Outcome::kStalled) return Status::kSmallStep;
+    if (is_feasible && outcome == Phase::Outcome::kNoDirection) return Status::kStepFailed;
+    if (!restoration_) restoration_.emplace(context_, problem_, phase_, progress_, options_.tol);
+    return restoration_->run();
+  }
+
+  const SolveOptions& options_;
+  Progress& progress_;
+  Stream stream_;
+  std::unique_ptr<Kernels> kernels_;
+  KktMatrix kkt_;
+  Context context_;
+  ScaledProblem problem_;
+  Termination termination_;
+  Phase phase_;
+  std::optional<Restoration> restoration_;
+};
+
+}  // namespace
+
+Solution solve_interior_point(const ModelData& data, const Program& program,
+                              const SolveOptions& options) {
+  options.validate();
+  data.require_consistent_bounds();
+  checked_index(std::size_t(program.variables) + program.rows, "variables and rows in one model");
+  Progress progress(options);
+  progress.log_model(data, program);
+
+  Solution solution;
+  InteriorPoint(data, program, options, progress, solution.statistics).solve(solution);
+  solution.iterations = progress.iterations();
+  solution.device = data.device.name();
+  solution.owner = data.identity;
+  solution.seconds = progress.seconds();
+  progress.log_solution(solution);
+  return solution;
+}
+
+}  // namespace oarlock::optimize

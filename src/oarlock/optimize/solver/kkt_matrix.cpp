@@ -1,0 +1,102 @@
+#include "oarlock/optimize/solver/kkt_matrix.h"
+
+#include <cmath>
+#include <limits>
+
+#include "oarlock/core/stopwatch.h"
+
+namespace oarlock::optimize {
+namespace {
+
+/// Refinement aims for the first error. Above the second the order is replaced, and above the
+/// third, in a new order, the matrix counts as singular.
+constexpr double kTargetError = 1e-10;
+constexpr double kPoorError = 1e-8;
+constexpr double kSingularError = 1e-5;
+/// Factors whose unrefined error is above this say nothing reliable about the inertia.
+constexpr double kUnreliableError = 1e-2;
+/// A search for pivots costs about as much as this many refinement steps.
+constexpr int kRefinementsPerSearch = 30;
+
+sparse::SymmetricPattern kkt_pattern(const Program& program) {
+  const IndexLists& hessian = program.hessian_columns;
+  const IndexLists& jacobian = program.jacobian_columns;
+  checked_index(hessian.items.size() + jacobian.items.size(), "derivatives in one model");
+  IndexLists lower;
+  lower.items.reserve(hessian.items.size() + jacobian.items.size());
+  lower.items.assign(hessian.items.begin(), hessian.items.end());
+  lower.items.insert(lower.items.end(), jacobian.items.begin(), jacobian.items.end());
+  lower.starts.resize(hessian.starts.size() + program.rows);
+  std::copy(hessian.starts.begin(), hessian.starts.end(), lower.starts.begin());
+  for (Index row = 1; row <= program.rows; ++row) {
+    lower.starts[program.variables + row] = hessian.starts.back() + jacobian.starts[row];
+  }
+  return sparse::SymmetricPattern(std::move(lower));
+}
+
+}  // namespace
+
+KktMatrix::KktMatrix(Stream& stream, Kernels& kernels, const Program& program,
+                     std::span<const Index> equalities, const Checkpoint& checkpoint,
+                     SolveStatistics& statistics)
+    : kernels_(kernels),
+      statistics_(statistics),
+      rows_(program.rows),
+      hessian_entries_(program.hessian_columns.items.size()),
+      jacobian_entries_(program.jacobian_columns.items.size()),
+      rhs_(stream.device(), std::size_t(program.variables) + program.rows),
+      solution_(stream.device(), size()),
+      weights_(stream.device(), size()),
+      values_(stream.device(), size() + hessian_entries_ + jacobian_entries_ + 1) {
+  kernels.fill(values_, 0);
+  kernels.fill(weights_, 1);
+  Array<Index> needy(equalities.begin(), equalities.end());
+  for (Index& row : needy) row += program.variables;
+  solver_ = sparse::make_linear_solver<double>(stream, kkt_pattern(program), std::move(needy),
+                                               checkpoint);
+}
+
+ReducedSystem KktMatrix::system(Vector layer_inverse, Vector layer_rhs) const {
+  return {values_.slice(0, size()), weights_, rhs_, solution_, layer_inverse, layer_rhs};
+}
+
+bool KktMatrix::is_finite() const { return std::isfinite(kernels_.largest(values_)); }
+
+KktMatrix::Verdict KktMatrix::factor_and_solve() {
+  for (bool searched = refinements_ > kRefinementsPerSearch;; searched = true) {
+    const sparse::Inertia inertia = factor(searched);
+    if (inertia.perturbed > 0 || inertia.negative < rows_) {
+      if (searched) singular_pause_ = std::exchange(next_singular_pause_, 2 * next_singular_pause_);
+      if (searched || singular_pause_-- > 0) return Verdict::kSingular;
+    } else if (inertia.negative > rows_) {
+      if (searched || solve(std::numeric_limits<double>::infinity()).error <= kUnreliableError) {
+        return Verdict::kIndefinite;
+      }
+    } else {
+      const sparse::Accuracy accuracy = solve(kTargetError);
+      if (accuracy.error <= (searched ? kSingularError : kPoorError)) return Verdict::kGood;
+      if (searched) return Verdict::kSingular;
+    }
+  }
+}
+
+bool KktMatrix::solve_again() { return solve(kTargetError).error <= kSingularError; }
+
+sparse::Inertia KktMatrix::factor(bool search_pivots) {
+  const ScopedTimer timer(statistics_.factor_seconds);
+  ++statistics_.factorizations;
+  if (!search_pivots) return solver_->factor(values_);
+  ++statistics_.pivot_searches;
+  refinements_ = 0;
+  return solver_->repivot();
+}
+
+sparse::Accuracy KktMatrix::solve(double tolerance) {
+  const ScopedTimer timer(statistics_.triangular_seconds);
+  const sparse::Accuracy accuracy = solver_->solve(rhs_, solution_, tolerance, weights_);
+  statistics_.triangular_solves += accuracy.solves;
+  refinements_ += std::max(accuracy.solves - 2, 0);
+  return accuracy;
+}
+
+}  // namespace oarlock::optimize

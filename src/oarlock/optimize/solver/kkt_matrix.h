@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+
+#include "oarlock/optimize/solver/kernels.h"
+#include "oarlock/optimize/solver/solution.h"
+#include "oarlock/sparse/linear_solver.h"
+
+namespace oarlock::optimize {
+
+/// The matrix [W Jᵀ; J −D] of the reduced Newton system, and its factors. The derivatives are
+/// evaluated straight into it. Restoration uses the same one.
+class KktMatrix {
+ public:
+  enum class Verdict {
+    kGood,
+    kSingular,
+    kIndefinite,  ///< W has negative curvature along the constraints
+  };
+
+  /// `equalities` lists the rows whose D is zero.
+  KktMatrix(Stream& stream, Kernels& kernels, const Program& program,
+            std::span<const Index> equalities, const Checkpoint& checkpoint,
+            SolveStatistics& statistics);
+
+  /// A system over this matrix, with the caller's storage for its layers.
+  ReducedSystem system(Vector layer_inverse, Vector layer_rhs) const;
+  Vector hessian_lower() const { return values_.slice(size(), hessian_entries_); }
+  Vector jacobian() const { return values_.slice(size() + hessian_entries_, jacobian_entries_); }
+  bool is_finite() const;
+
+  /// Factors the matrix and, if its inertia is right, solves the system. Threshold pivoting takes
+  /// over where the fixed order is not accurate enough for either.
+  Verdict factor_and_solve();
+
+  /// Solves for a new right-hand side. Returns whether the solution is accurate enough to use.
+  bool solve_again();
+
+ private:
+  std::size_t size() const { return rhs_.size(); }
+  sparse::Inertia factor(bool search_pivots);
+  sparse::Accuracy solve(double tolerance);
+
+  Kernels& kernels_;
+  SolveStatistics& statistics_;
+  Index rows_;
+  std::size_t hessian_entries_;
+  std::size_t jacobian_entries_;
+  Buffer<double> rhs_;
+  Buffer<double> solution_;
+  Buffer<double> weights_;
+  Buffer<double> values_;
+  std::unique_ptr<sparse::LinearSolver<double>> solver_;
+
+  /// Solves spent on refinement since the order was chosen.
+  int refinements_ = 0;
+  /// Factorizations to let pass before a zero pivot is blamed on the order again, and the next
+  /// such pause. It grows while the matrix turns out to be singular in any order.
+  int singular_pause_ = 0;
+  int next_singular_pause_ = 1;
+};
+
+}  // namespace oarlock::optimize

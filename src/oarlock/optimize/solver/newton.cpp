@@ -1,0 +1,86 @@
+#include "oarlock/optimize/solver/newton.h"
+
+#include <cmath>
+
+namespace oarlock::optimize {
+namespace {
+
+constexpr double kFirstShift = 1e-4;
+constexpr double kSmallestShift = 1e-20;
+constexpr double kLargestShift = 1e20;
+constexpr double kDualShift = 1e-8;
+constexpr double kLargestEstimate = 1e3;
+/// After this many singular matrices in a row, the rows are taken to be dependent for good.
+constexpr int kDependentAfter = 3;
+
+}  // namespace
+
+Newton::Newton(const Context& context, Problem& problem)
+    : context_(context),
+      problem_(problem),
+      layout_(problem.layout()),
+      hessian_diagonal_(context.device(), layout_.entries()),
+      layer_inverse_(context.device(), layout_.entries() - layout_.variables),
+      layer_rhs_(context.device(), layer_inverse_.size()),
+      system_(context.kkt.system(layer_inverse_, layer_rhs_)) {}
+
+Newton::Outcome Newton::solve(const Iterate& iterate, const Barrier& barrier, Step& step) {
+  problem_.hessian(iterate, hessian_diagonal_);
+  const double dual_shift = layout_.rows > 0 ? kDualShift * std::pow(barrier.mu(), 0.25) : 0;
+  terms_ = {.mu = barrier.mu(), .dual_shift = singular_streak_ >= kDependentAfter ? dual_shift : 0};
+
+  for (auto verdict = attempt(iterate); verdict != KktMatrix::Verdict::kGood;
+       verdict = attempt(iterate)) {
+    if (terms_.primal_shift == 0 && !context_.kkt.is_finite()) return Outcome::kInvalidNumber;
+    if (verdict == KktMatrix::Verdict::kSingular && terms_.dual_shift < dual_shift) {
+      terms_.dual_shift = dual_shift;
+    } else if (!raise_primal_shift()) {
+      last_primal_shift_ = 0;
+      return Outcome::kFailed;
+    }
+  }
+  singular_streak_ = terms_.dual_shift > 0 ? singular_streak_ + 1 : 0;
+  if (terms_.primal_shift > 0) last_primal_shift_ = terms_.primal_shift;
+  context_.kernels.expand_step(layout_, iterate, context_.kkt.jacobian(), iterate.point.residual,
+                               terms_, barrier.tau(), system_, step);
+  return Outcome::kFound;
+}
+
+bool Newton::raise_primal_shift() {
+  double& shift = terms_.primal_shift;
+  if (shift == 0) {
+    shift =
+        last_primal_shift_ == 0 ? kFirstShift : std::max(kSmallestShift, last_primal_shift_ / 3);
+  } else {
+    shift *= shift > 1e5 * last_primal_shift_ ? 100 : 8;
+  }
+  return shift <= kLargestShift;
+}
+
+KktMatrix::Verdict Newton::attempt(const Iterate& iterate) {
+  context_.kernels.reduce_matrix(layout_, iterate, hessian_diagonal_, terms_, system_);
+  context_.kernels.reduce_rhs(layout_, iterate, iterate.point.residual, terms_, system_);
+  return context_.kkt.factor_and_solve();
+}
+
+bool Newton::correct(const Iterate& iterate, const Barrier& barrier, ConstVector residual,
+                     Step& step) {
+  context_.kernels.reduce_rhs(layout_, iterate, residual, terms_, system_);
+  if (!context_.kkt.solve_again()) return false;
+  context_.kernels.expand_step(layout_, iterate, context_.kkt.jacobian(), residual, terms_,
+                               barrier.tau(), system_, step);
+  return true;
+}
+
+void Newton::estimate_multipliers(Iterate& iterate) {
+  if (layout_.rows == 0) return;
+  terms_ = {.least_squares = true};
+  context_.kernels.fill(context_.kkt.hessian_lower(), 0);
+  if (attempt(iterate) != KktMatrix::Verdict::kGood) return;
+  const Vector estimate = system_.solution.slice(layout_.variables, layout_.rows);
+  if (context_.kernels.largest(estimate) > kLargestEstimate) return;
+  context_.stream.copy<double>(estimate, iterate.duals.y);
+  context_.kernels.measure_iterate(layout_, context_.kkt.jacobian(), 0, iterate);
+}
+
+}  // namespace oarlock::optimize

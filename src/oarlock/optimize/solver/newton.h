@@ -1,0 +1,43 @@
+#pragma once
+
+#include "oarlock/optimize/solver/barrier.h"
+#include "oarlock/optimize/solver/problem.h"
+
+namespace oarlock::optimize {
+
+/// Computes search directions, with the inertia correction of Wächter and Biegler, section 3.1.
+class Newton {
+ public:
+  enum class Outcome { kFound, kInvalidNumber, kFailed };
+
+  Newton(const Context& context, Problem& problem);
+
+  /// Shifts the matrix until its inertia shows that the step is a descent direction.
+  Outcome solve(const Iterate& iterate, const Barrier& barrier, Step& step);
+
+  /// The step for other residuals of the rows, from the factors of the last `solve`.
+  bool correct(const Iterate& iterate, const Barrier& barrier, ConstVector residual, Step& step);
+
+  /// Sets y, which must be zero, to its least-squares estimate, unless that is huge or undefined.
+  void estimate_multipliers(Iterate& iterate);
+
+  /// δw of the last step.
+  double primal_shift() const { return terms_.primal_shift; }
+
+ private:
+  KktMatrix::Verdict attempt(const Iterate& iterate);
+  bool raise_primal_shift();
+
+  Context context_;
+  Problem& problem_;
+  const Layout& layout_;
+  Buffer<double> hessian_diagonal_;
+  Buffer<double> layer_inverse_;
+  Buffer<double> layer_rhs_;
+  ReducedSystem system_;
+  NewtonTerms terms_;
+  double last_primal_shift_ = 0;  // the last that was not zero
+  int singular_streak_ = 0;
+};
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <string_view>
+
+namespace oarlock::optimize {
+
+/// The names and the defaults are Ipopt's.
+struct SolveOptions {
+  /// Throws std::invalid_argument naming the first option that is out of range.
+  void validate() const;
+
+  /// The bound on the scaled optimality error.
+  double tol = 1e-8;
+  /// A solve that stays under this for `acceptable_iter` iterations, or can go no further from
+  /// such a point, ends as acceptable. 0 iterations turns the first of these off.
+  double acceptable_tol = 1e-6;
+  int acceptable_iter = 15;
+  int max_iter = 3000;
+  /// In seconds.
+  double max_wall_time = std::numeric_limits<double>::infinity();
+  /// The first barrier parameter.
+  double mu_init = 0.1;
+
+  /// 0 is silent, 1 to 4 print the summary, and 5 and up print each iteration too.
+  int print_level = 5;
+  /// Receives the log a line at a time, without line ends. The default is standard output.
+  std::function<void(std::string_view)> log{};
+  /// Called often, on the solving thread. It stops the solve by throwing, and the exception
+  /// reaches the caller of `solve`.
+  std::function<void()> poll{};
+};
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,83 @@
+#include "oarlock/optimize/solver/progress.h"
+
+#include <cstdio>
+
+#include "oarlock/core/text.h"
+#include "oarlock/optimize/solver/interior_start.h"
+
+namespace oarlock::optimize {
+namespace {
+
+constexpr int kIterationLevel = 5;
+constexpr int kLinesPerHeader = 10;
+
+}  // namespace
+
+std::optional<Status> Progress::limit() const {
+  if (options_.poll) options_.poll();
+  if (iterations_ >= options_.max_iter) return Status::kIterationLimit;
+  if (seconds() >= options_.max_wall_time) return Status::kTimeLimit;
+  return std::nullopt;
+}
+
+void Progress::checkpoint() const {
+  if (options_.poll) options_.poll();
+  if (seconds() >= options_.max_wall_time) throw OutOfTime();
+}
+
+void Progress::log_model(const ModelData& data, const Program& program) const {
+  if (options_.print_level < kIterationLevel) return;
+  Index fixed = 0;
+  Index bounded = 0;
+  for (Index k = 0; k < program.variables; ++k) {
+    const double lower = data.variables.lower[k];
+    const double upper = data.variables.upper[k];
+    if (lower == upper) {
+      ++fixed;
+    } else if (lower > -kInfiniteBound || upper < kInfiniteBound) {
+      ++bounded;
+    }
+  }
+  write(concat("This is oarlock " OARLOCK_VERSION ", running on ", data.device.name(), ".\n\n",
+               "Variables...............: ", program.variables, " (", bounded, " with bounds, ",
+               fixed, " fixed)\n",  //
+               "Constraints.............: ", program.rows, " (", equality_rows(data).size(),
+               " equalities)\n",  //
+               "Nonzeros in the Jacobian: ", program.jacobian_columns.items.size(), "\n",
+               "Nonzeros in the Hessian.: ", program.hessian_columns.items.size(),
+               " below the diagonal\n"));
+}
+
+void Progress::log_iteration(const ScaledProblem& problem, const Point& point, const Phase& phase) {
+  if (options_.print_level < kIterationLevel) return;
+  if (lines_++ % kLinesPerHeader == 0) {
+    write("iter    objective    inf_pr   inf_du lg(mu)  ||d||  lg(rg) alpha_du alpha_pr  ls");
+  }
+  const StepRecord& step = phase.line_search.record();
+  const std::string shift =
+      step.primal_shift > 0 ? formatted("%5.1f", std::log10(step.primal_shift)) : "   - ";
+  write(formatted(
+      "%4d%c%14.7e %7.2e %7.2e %5.1f %7.2e %s %7.2e %7.2e%c%3d", iterations_,
+      &phase.problem == &problem ? ' ' : 'r', point.merit.objective / problem.objective_scale(),
+      problem.violation(point).absolute, phase.iterate.errors.dual, std::log10(phase.barrier.mu()),
+      step.norm, shift.c_str(), step.dual_length, step.primal_length, step.kind, step.trials));
+}
+
+void Progress::log_solution(const Solution& solution) const {
+  if (options_.print_level > 0) write(concat(lines_ > 0 ? "\n" : "", solution.summary()));
+}
+
+void Progress::write(std::string_view text) const {
+  for (std::size_t begin = 0, end = 0; begin <= text.size(); begin = end + 1) {
+    end = std::min(text.find('\n', begin), text.size());
+    const std::string_view line = text.substr(begin, end - begin);
+    if (options_.log) {
+      options_.log(line);
+    } else {
+      std::printf("%.*s\n", static_cast<int>(line.size()), line.data());
+      std::fflush(stdout);
+    }
+  }
+}
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "oarlock/core/stopwatch.h"
+#include "oarlock/optimize/solver/options.h"
+#include "oarlock/optimize/solver/phase.h"
+#include "oarlock/optimize/solver/scaled_problem.h"
+
+namespace oarlock::optimize {
+
+/// Counts iterations and time against their limits, and writes the log in Ipopt's columns.
+class Progress {
+ public:
+  /// Unwinds a factorization that runs past the time limit.
+  struct OutOfTime {};
+
+  explicit Progress(const SolveOptions& options) : options_(options) {}
+
+  int iterations() const { return iterations_; }
+  double seconds() const { return watch_.seconds(); }
+  void count_iteration() { ++iterations_; }
+
+  /// Polls the caller, and returns the limit that has been reached, if any.
+  std::optional<Status> limit() const;
+  /// The same from inside an iteration, where the time limit throws OutOfTime.
+  void checkpoint() const;
+
+  void log_model(const ModelData& data, const Program& program) const;
+  /// `point` is the phase's iterate as a point of `problem`. They differ in restoration.
+  void log_iteration(const ScaledProblem& problem, const Point& point, const Phase& phase);
+  void log_solution(const Solution& solution) const;
+
+ private:
+  void write(std::string_view text) const;
+
+  const SolveOptions& options_;
+  Stopwatch watch_;
+  int iterations_ = 0;
+  int lines_ = 0;
+};
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "oarlock/optimize/model/block.h"
+
+namespace oarlock::optimize {
+
+enum class Status {
+  kOptimal,
+  kAcceptable,
+  kInfeasible,  ///< at a local minimum of the violation
+  kUnbounded,
+  kIterationLimit,
+  kTimeLimit,
+  kSmallStep,
+  kRestorationFailed,
+  kInvalidNumber,
+  kStepFailed,
+};
+
+/// `optimal`, `acceptable`, `infeasible`, `unbounded`, `iteration_limit`, `time_limit`, or
+/// `failed` for the rest.
+std::string_view to_string(Status status);
+/// A sentence for people.
+std::string_view describe(Status status);
+
+/// Where a solve spent its effort.
+struct SolveStatistics {
+  int factorizations = 0;
+  int pivot_searches = 0;  ///< factorizations that needed threshold pivoting
+  int triangular_solves = 0;
+  double evaluation_seconds = 0;
+  double factor_seconds = 0;  ///< ordering and analysis included
+  double triangular_seconds = 0;
+};
+
+/// The last iterate of a solve, unscaled.
+///
+/// At a minimum, ∇f + Jᵀy − z_lower + z_upper = 0 with z_lower, z_upper ≥ 0. At a maximum the same
+/// holds for −f.
+struct Solution {
+  bool success() const { return status == Status::kOptimal || status == Status::kAcceptable; }
+
+  /// A block's part of `x`. These four throw std::out_of_range for a handle of another model.
+  std::span<const double> operator[](const Block& block) const;
+  std::span<const double> multipliers(const Constraint& constraint) const;
+  std::span<const double> lower_multipliers(const Block& block) const;
+  std::span<const double> upper_multipliers(const Block& block) const;
+
+  /// The lines that end the log.
+  std::string summary() const;
+
+  Status status = Status::kStepFailed;
+  double objective = 0;
+  int iterations = 0;
+  std::vector<double> x;
+  std::vector<double> y;
+  std::vector<double> z_lower;
+  std::vector<double> z_upper;
+  /// The furthest that a row or a variable lies outside its bounds.
+  double primal_infeasibility = 0;
+  /// The largest entry of the equation above.
+  double dual_infeasibility = 0;
+  double complementarity = 0;
+  std::string device;
+  double seconds = 0;
+  SolveStatistics statistics;
+  /// For the library's own use: identifies the Core.
+  std::shared_ptr<const void> owner;
+};
+
+}  // namespace oarlock::optimize

@@ -1,0 +1,48 @@
+#include "oarlock/optimize/solver/termination.h"
+
+#include "oarlock/optimize/solver/barrier.h"
+
+namespace oarlock::optimize {
+namespace {
+
+constexpr double kComplementarity = 1e-4;
+constexpr double kDiverged = 1e20;
+
+}  // namespace
+
+std::optional<Status> Termination::check(const Iterate& iterate) {
+  if (meets(iterate, {options_.tol, kFeasible, 1, kComplementarity})) return Status::kOptimal;
+
+  acceptable_streak_ = is_acceptable(iterate) ? acceptable_streak_ + 1 : 0;
+  if (options_.acceptable_iter > 0 && acceptable_streak_ >= options_.acceptable_iter) {
+    return Status::kAcceptable;
+  }
+
+  const double objective = iterate.point.merit.objective;
+  if (!first_objective_) first_objective_ = objective;
+  if (objective < *first_objective_) {
+    const bool has_plunged = objective < -kDiverged * std::max(1.0, std::abs(*first_objective_)) &&
+                             problem_.violation(iterate.point).relative <= kFeasible;
+    if (has_plunged || iterate.errors.largest_variable > kDiverged) return Status::kUnbounded;
+  }
+  return std::nullopt;
+}
+
+bool Termination::is_acceptable(const Iterate& iterate) const {
+  return meets(iterate, {options_.acceptable_tol, 100 * kFeasible, 1e10, 100 * kComplementarity});
+}
+
+double Termination::complementarity_needed() const {
+  return std::min(options_.tol, kComplementarity * std::abs(problem_.objective_scale()));
+}
+
+bool Termination::meets(const Iterate& iterate, const Tolerances& tolerances) const {
+  const double scale = std::abs(problem_.objective_scale());
+  return std::isfinite(iterate.errors.dual_sum) &&
+         optimality_error(iterate, 0) <= tolerances.scaled &&
+         iterate.errors.dual <= tolerances.dual * scale &&
+         iterate.errors.greatest_product <= tolerances.complementarity * scale &&
+         problem_.violation(iterate.point).relative <= tolerances.violation;
+}
+
+}  // namespace oarlock::optimize
