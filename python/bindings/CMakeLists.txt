@@ -1,0 +1,16 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS
+  module.cpp device.cpp modelling.cpp solver.cpp grid.cpp)
+oarlock_link_layers(_native)
+target_compile_definitions(_native PRIVATE OARLOCK_VERSION="${PROJECT_VERSION}")
+
+nanobind_add_stub(_native_stub MODULE _native OUTPUT _native.pyi
+  PYTHON_PATH $<TARGET_FILE_DIR:_native> DEPENDS _native)
+
+install(TARGETS _native LIBRARY DESTINATION oarlock COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_native.pyi DESTINATION oarlock
+  COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,0 +1,38 @@
+#include <nanobind/stl/filesystem.h>
+
+#include <filesystem>
+
+#include "bindings.h"
+#include "oarlock/core/error.h"
+
+namespace nb = nanobind;
+
+namespace {
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const oarlock::TypeError& error) {
+    PyErr_SetString(PyExc_TypeError, error.what());
+  } catch (const oarlock::FormatError& error) {
+    // The message starts with a path, which need not be UTF-8.
+    PyErr_SetObject(PyExc_ValueError, nb::steal(PyUnicode_DecodeFSDefault(error.what())).ptr());
+  } catch (const std::filesystem::filesystem_error& error) {
+    const nb::tuple arguments = nb::make_tuple(error.code().value(), error.code().message().c_str(),
+                                               nb::str(nb::cast(error.path1())));
+    PyErr_SetObject(PyExc_OSError, arguments.ptr());
+  }
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  // Daemon threads and tracebacks may hold objects past the interpreter's end, which is no leak.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  module.attr("version") = OARLOCK_VERSION;
+  oarlock::python::bind_device(module);
+  oarlock::python::bind_modelling(module);
+  oarlock::python::bind_solver(module);
+  oarlock::python::bind_grid(module);
+}

@@ -1,0 +1,143 @@
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "bindings.h"
+#include "oarlock/core/stopwatch.h"
+#include "oarlock/optimize/model.h"
+
+namespace oarlock::python {
+namespace {
+
+using namespace optimize;
+
+/// Taking the GIL can mean waiting for another thread, so signals are checked only so often.
+constexpr double kSecondsBetweenSignalChecks = 0.05;
+
+Solution solve(const Model& model, SolveOptions options,
+               std::function<void(std::string_view)> log) {
+  options.log = std::move(log);
+  options.poll = [since_check = Stopwatch()]() mutable {
+    if (since_check.seconds() < kSecondsBetweenSignalChecks) return;
+    const nb::gil_scoped_acquire acquired;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    since_check = Stopwatch();
+  };
+  return without_gil([&] { return model.solve(options); });
+}
+
+void bind_options(nb::module_& module) {
+  nb::class_<SolveOptions>(module, "SolveOptions")
+      .def(nb::init<>())
+      .def_rw("tol", &SolveOptions::tol)
+      .def_rw("acceptable_tol", &SolveOptions::acceptable_tol)
+      .def_rw("acceptable_iter", &SolveOptions::acceptable_iter)
+      .def_rw("max_iter", &SolveOptions::max_iter)
+      .def_rw("max_wall_time", &SolveOptions::max_wall_time)
+      .def_rw("mu_init", &SolveOptions::mu_init)
+      .def_rw("print_level", &SolveOptions::print_level);
+}
+
+template <auto kVector>
+OutputArray whole(const Solution& solution) {
+  return to_numpy(solution.*kVector);
+}
+
+template <auto kPart, class Handle>
+OutputArray part(const Solution& solution, const Handle& handle) {
+  return to_numpy((solution.*kPart)(handle));
+}
+
+void bind_solution(nb::module_& module) {
+  nb::enum_<Status>(module, "Status")
+      .value("OPTIMAL", Status::kOptimal)
+      .value("ACCEPTABLE", Status::kAcceptable)
+      .value("INFEASIBLE", Status::kInfeasible)
+      .value("UNBOUNDED", Status::kUnbounded)
+      .value("ITERATION_LIMIT", Status::kIterationLimit)
+      .value("TIME_LIMIT", Status::kTimeLimit)
+      .value("SMALL_STEP", Status::kSmallStep)
+      .value("RESTORATION_FAILED", Status::kRestorationFailed)
+      .value("INVALID_NUMBER", Status::kInvalidNumber)
+      .value("STEP_FAILED", Status::kStepFailed);
+
+  nb::class_<SolveStatistics>(module, "SolveStatistics")
+      .def_ro("factorizations", &SolveStatistics::factorizations)
+      .def_ro("pivot_searches", &SolveStatistics::pivot_searches)
+      .def_ro("triangular_solves", &SolveStatistics::triangular_solves)
+      .def_ro("evaluation_seconds", &SolveStatistics::evaluation_seconds)
+      .def_ro("factor_seconds", &SolveStatistics::factor_seconds)
+      .def_ro("triangular_seconds", &SolveStatistics::triangular_seconds);
+
+  nb::class_<Solution>(module, "Solution")
+      .def_ro("status", &Solution::status)
+      .def_ro("objective", &Solution::objective)
+      .def_ro("iterations", &Solution::iterations)
+      .def_ro("primal_infeasibility", &Solution::primal_infeasibility)
+      .def_ro("dual_infeasibility", &Solution::dual_infeasibility)
+      .def_ro("complementarity", &Solution::complementarity)
+      .def_ro("device", &Solution::device)
+      .def_ro("seconds", &Solution::seconds)
+      .def_ro("statistics", &Solution::statistics)
+      .def_prop_ro("success", &Solution::success)
+      .def_prop_ro("outcome", [](const Solution& self) { return to_string(self.status); })
+      .def_prop_ro("message", [](const Solution& self) { return describe(self.status); })
+      .def("x", whole<&Solution::x>)
+      .def("y", whole<&Solution::y>)
+      .def("values", part<&Solution::operator[], Block>)
+      .def("multipliers", part<&Solution::multipliers, Constraint>)
+      .def("lower_multipliers", part<&Solution::lower_multipliers, Block>)
+      .def("upper_multipliers", part<&Solution::upper_multipliers, Block>);
+}
+
+template <auto kFunction>
+auto evaluate(const Model& model, const InputArray<double>& x) {
+  const auto result = without_gil([&] { return (model.*kFunction)(span_of(x)); });
+  if constexpr (std::is_same_v<decltype(result), const double>) {
+    return result;
+  } else {
+    return to_numpy(result);
+  }
+}
+
+void bind_model(nb::module_& module) {
+  using Field = Model::Field;
+  nb::enum_<Field>(module, "Field")
+      .value("START", Field::kStart)
+      .value("LVAR", Field::kLvar)
+      .value("UVAR", Field::kUvar)
+      .value("MULTIPLIER_START", Field::kMultiplierStart)
+      .value("LCON", Field::kLcon)
+      .value("UCON", Field::kUcon)
+      .value("PARAMETER", Field::kParameter);
+
+  nb::class_<Model>(module, "Model")
+      .def(nb::init<const Core&>())
+      .def_prop_ro("nvar", &Model::nvar)
+      .def_prop_ro("ncon", &Model::ncon)
+      .def_prop_ro("nnzj", &Model::nnzj)
+      .def_prop_ro("nnzh", &Model::nnzh)
+      .def_prop_ro("minimize", &Model::minimize)
+      .def("objective", evaluate<&Model::objective>)
+      .def("gradient", evaluate<&Model::gradient>)
+      .def("constraints", evaluate<&Model::constraints>)
+      .def("violation", evaluate<&Model::violation>)
+      .def("get_all", [](const Model& self, Field field) { return to_numpy(self.get(field)); })
+      .def("get", [](const Model& self, Field field,
+                     const Handle& handle) { return to_numpy(self.get(field, handle)); })
+      .def("set",
+           [](Model& self, Field field, const Handle& handle, const InputArray<double>& values) {
+             self.set(field, handle, span_of(values));
+           })
+      .def("solve", solve);
+}
+
+}  // namespace
+
+void bind_solver(nb::module_& module) {
+  bind_options(module);
+  bind_solution(module);
+  bind_model(module);
+}
+
+}  // namespace oarlock::python

@@ -1,0 +1,43 @@
+"""The ``oarlock`` command. A command imports its workload only when it runs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+import oarlock
+from oarlock.cli import _exit, _solve
+
+__all__ = ["main"]
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status."""
+    parser = argparse.ArgumentParser(prog="oarlock", description="Fast numerical solvers.")
+    parser.add_argument("--version", action="version", version=f"oarlock {oarlock.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    _solve.add_command(commands)
+    options = parser.parse_args(arguments)
+    try:
+        status: int = options.run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("oarlock: interrupted", file=sys.stderr)
+        return _exit.INTERRUPTED
+    except BrokenPipeError:
+        # The reader has gone, and Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _exit.BROKEN_PIPE
+    except MemoryError:
+        print("oarlock: error: out of memory", file=sys.stderr)
+        return _exit.NOT_SOLVED
+    except (OSError, ValueError, oarlock.DeviceError) as error:
+        print(f"oarlock: error: {_describe(error)}", file=sys.stderr)
+        return _exit.BAD_INPUT
+    return status

@@ -1,0 +1,45 @@
+"""Between users' arrays and the flat, column-major vectors of a model."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+
+def as_floats(values: Any, what: str) -> Floats:
+    if callable(values):
+        raise TypeError(f"{what} must be data (a number or an array), not a function")
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(np.float64).filled(np.nan)
+    if hasattr(values, "__next__"):
+        values = list(values)
+    try:
+        if not isinstance(values, (list, tuple)) and np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{what} must be real numbers: {error}") from None
+
+
+def _flatten(array: Floats, shape: tuple[int, ...], what: str) -> Floats:
+    """The library checks the count. Only the arrangement is checked here."""
+    long_axes = [size for size in array.shape if size != 1]
+    if len(long_axes) > 1 and long_axes != [size for size in shape if size != 1]:
+        raise ValueError(
+            f"{what}: expected {np.prod(shape)} elements, got {array.size}; "
+            f"the block has the shape {shape} and the data {array.shape}"
+        )
+    return np.ascontiguousarray(array.ravel(order="F"))
+
+
+def storage_order(values: Any, shape: tuple[int, ...], what: str) -> Floats:
+    """Data of a block's shape, or flat, as a vector with the first index running fastest."""
+    return _flatten(as_floats(values, what), shape, what)
+
+
+def number_or_vector(values: Any, shape: tuple[int, ...], what: str) -> float | Floats:
+    array = as_floats(values, what)
+    return float(array) if array.ndim == 0 else _flatten(array, shape, what)

@@ -1,0 +1,85 @@
+"""Handles to the variables, parameters and constraints of a core."""
+
+import numbers
+from collections.abc import Iterator
+from typing import Any
+
+from oarlock import _native
+from oarlock.optimize._arrays import Floats
+from oarlock.optimize._node import Node, TupleNode
+
+
+class Handle:
+    """A run of one of a model's vectors."""
+
+    __slots__ = ("_handle",)
+
+    def __init__(self, handle: _native.Handle) -> None:
+        self._handle = handle
+
+    @property
+    def axes(self) -> tuple[range, ...]:
+        """The indices along each dimension."""
+        return tuple(range(*axis) for axis in self._handle.axes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each dimension."""
+        return tuple(len(axis) for axis in self.axes)
+
+    def __len__(self) -> int:
+        return self._handle.size
+
+    def _shaped(self, values: Floats) -> Floats:
+        return values.reshape(self.shape, order="F")
+
+
+def _index_expr(index: object) -> _native.Expr:
+    if isinstance(index, Node):
+        return index._expr
+    if isinstance(index, (int, numbers.Integral)):
+        return _native.Expr(float(index))
+    hint = "; blocks have no slices" if isinstance(index, slice) else ""
+    raise TypeError(f"an index must be an integer or symbolic, not {type(index).__name__}{hint}")
+
+
+class Block(Handle):
+    """Variables or parameters. ``x[i]`` and ``y[t, i]`` are nodes."""
+
+    __slots__ = ()
+    _handle: _native.Block
+
+    def __getitem__(self, key: Any) -> Node:
+        indices = key if isinstance(key, (tuple, TupleNode)) else (key,)
+        return Node(self._handle.at([_index_expr(index) for index in indices]))
+
+    def __iter__(self) -> Iterator[Node]:
+        if len(self.axes) > 1:
+            raise TypeError("only a block with one dimension can be iterated")
+        return (self[index] for index in self.axes[0])
+
+    def __repr__(self) -> str:
+        kind = "parameter" if self._handle.is_parameter else "variable"
+        sizes = (f"{a.start}..{a.stop - 1}" if a.start else str(len(a)) for a in self.axes)
+        return f"<{kind} block {' x '.join(sizes)}>"
+
+
+class Constraint(Handle):
+    """Rows of constraints. ``core.add_con(handle, ...)`` adds terms to them."""
+
+    __slots__ = ()
+    _handle: _native.Constraint
+
+    @property
+    def row_offset(self) -> int:
+        """1 minus the number by which added terms address the first row."""
+        return 1 - self._handle.first_row
+
+    def __repr__(self) -> str:
+        return f"<constraint block of {len(self)}>"
+
+
+def require(handle: object, kind: type[Handle]) -> None:
+    if not isinstance(handle, kind):
+        wanted = "Block or a Constraint" if kind is Handle else kind.__name__
+        raise TypeError(f"expected a {wanted} of the model, got {handle!r}")

@@ -1,0 +1,99 @@
+"""Mathematical functions of nodes and numbers. Each returns a node."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+
+from oarlock._native import Expr
+from oarlock.optimize._node import Node, Operand, to_expr
+
+
+def _unary(name: str) -> Callable[[Operand], Node]:
+    def function(x: Operand) -> Node:
+        return Node(to_expr(x).call(name))
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{name}(x) as a node."
+    return function
+
+
+inv = _unary("inv")
+sqrt = _unary("sqrt")
+cbrt = _unary("cbrt")
+abs = _unary("abs")
+abs2 = _unary("abs2")
+exp = _unary("exp")
+exp2 = _unary("exp2")
+exp10 = _unary("exp10")
+expm1 = _unary("expm1")
+log = _unary("log")
+log2 = _unary("log2")
+log10 = _unary("log10")
+log1p = _unary("log1p")
+sin = _unary("sin")
+cos = _unary("cos")
+tan = _unary("tan")
+csc = _unary("csc")
+sec = _unary("sec")
+cot = _unary("cot")
+asin = _unary("asin")
+acos = _unary("acos")
+acot = _unary("acot")
+sinh = _unary("sinh")
+cosh = _unary("cosh")
+tanh = _unary("tanh")
+csch = _unary("csch")
+sech = _unary("sech")
+coth = _unary("coth")
+asinh = _unary("asinh")
+acosh = _unary("acosh")
+atanh = _unary("atanh")
+acoth = _unary("acoth")
+sind = _unary("sind")
+cosd = _unary("cosd")
+tand = _unary("tand")
+cscd = _unary("cscd")
+secd = _unary("secd")
+cotd = _unary("cotd")
+atand = _unary("atand")
+acotd = _unary("acotd")
+deg2rad = _unary("deg2rad")
+rad2deg = _unary("rad2deg")
+sinpi = _unary("sinpi")
+cospi = _unary("cospi")
+sinc = _unary("sinc")
+sign = _unary("sign")
+signbit = _unary("signbit")
+floor = _unary("floor")
+ceil = _unary("ceil")
+
+
+def atan(y: Operand, x: Operand | None = None) -> Node:
+    """The arctangent of y, or the angle of the point (x, y)."""
+    return Node(to_expr(y).call("atan") if x is None else to_expr(y).atan2(to_expr(x)))
+
+
+def hypot(a: Operand, b: Operand) -> Node:
+    """The length of the vector (a, b)."""
+    return Node(to_expr(a).hypot(to_expr(b)))
+
+
+def max(a: Operand, b: Operand) -> Node:
+    """The larger of the two. On a tie, the derivative is that of b."""
+    return Node(to_expr(a).max(to_expr(b)))
+
+
+def min(a: Operand, b: Operand) -> Node:
+    """The smaller of the two. On a tie, the derivative is that of b."""
+    return Node(to_expr(a).min(to_expr(b)))
+
+
+def sum(terms: Iterable[Operand]) -> Node:
+    """Adds up an iterable, term by term. For many terms, an index set is much faster."""
+    return Node(functools.reduce(Expr.add, map(to_expr, terms), Expr(0.0)))
+
+
+def prod(factors: Iterable[Operand]) -> Node:
+    """Multiplies an iterable, factor by factor."""
+    return Node(functools.reduce(Expr.multiply, map(to_expr, factors), Expr(1.0)))

@@ -1,0 +1,107 @@
+"""Calling a body once, on a symbolic index."""
+
+import dis
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oarlock._native import Expr
+from oarlock.optimize._index_sets import Elements, Product, ProductCursor
+from oarlock.optimize._node import Node, TupleNode
+
+_SOURCES = (range, list, tuple, np.ndarray, Product)
+
+
+def _required_arguments(function: Callable[..., Any]) -> int:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return 1
+    return sum(
+        parameter.kind <= parameter.POSITIONAL_OR_KEYWORD and parameter.default is parameter.empty
+        for parameter in parameters
+    )
+
+
+def trace(function: Callable[..., Any]) -> Any:
+    """Calls a function on the symbolic index, which stands for the elements of any index set.
+
+    A function of several arguments receives the indices of a product.
+    """
+    element = Node(Expr.element())
+    count = _required_arguments(function)
+    return function(*(element[k + 1] for k in range(count))) if count > 1 else function(element)
+
+
+@functools.lru_cache(maxsize=256)
+def _loops_around_yield(code: types.CodeType) -> int:
+    instructions = list(dis.get_instructions(code))
+    at = next(each.offset for each in instructions if each.opname == "YIELD_VALUE")
+    return sum(
+        each.opname == "FOR_ITER" and each.offset < at < each.argval for each in instructions
+    )
+
+
+def _frame_of(generator: Any) -> types.FrameType:
+    if generator.gi_code.co_name != "<genexpr>":
+        raise TypeError("a body must be a generator expression, not a function that yields")
+    if _loops_around_yield(generator.gi_code) > 1:
+        raise TypeError("a body cannot have more than one `for`; loop over `product(...)` instead")
+    if inspect.getgeneratorstate(generator) != inspect.GEN_CREATED:
+        raise TypeError("the generator expression has already been iterated")
+    frame: types.FrameType = generator.gi_frame
+    return frame
+
+
+def source_of(generator: Any) -> Any:
+    """What a generator expression loops over. The generator is not advanced."""
+    iterator = _frame_of(generator).f_locals[".0"]
+    if isinstance(iterator, ProductCursor):
+        return iterator.source
+    if isinstance(iterator, _SOURCES):  # Some versions of Python call iter() only later.
+        return iterator
+    try:
+        rebuild, arguments, *position = iterator.__reduce__()
+    except (TypeError, ValueError):
+        rebuild = None
+    if rebuild is not iter or not isinstance(arguments[0], _SOURCES):
+        raise TypeError(
+            f"the generator's index set cannot be recovered from a {type(iterator).__name__}; "
+            "pass a function and `over=`"
+        )
+    return arguments[0][position[0] :] if position and position[0] else arguments[0]
+
+
+def _run_generator(generator: Any, element: Node) -> Any:
+    """Runs a copy of the generator's code over one symbolic element."""
+    frame = _frame_of(generator)
+    values = frame.f_locals
+    closure = tuple(
+        types.CellType(values[name]) if name in values else types.CellType()
+        for name in frame.f_code.co_freevars
+    )
+    copy = types.FunctionType(frame.f_code, frame.f_globals, closure=closure)
+    for result in copy(iter([element])):
+        return result
+    raise TypeError("a body cannot have an `if` filter; filter the index set instead")
+
+
+def call_body(body: Any, over: Elements) -> Any:
+    """What a function, generator expression or ready node gives for the set's symbolic element."""
+    if inspect.isgenerator(body):
+        return _run_generator(body, over.element)
+    if not callable(body):
+        return body
+    count = _required_arguments(body)
+    if count <= 1:
+        return body(over.element)
+    parts = len(over.element) if isinstance(over.element, TupleNode) else 1
+    if count != parts:
+        raise TypeError(
+            f"the body takes {count} indices, but the index set's elements have {parts}"
+        )
+    return body(*over.element)
