@@ -4,3 +4,8 @@ oarlock_layer(sparse USES device LINKS oarlock_dep_hwy oarlock_dep_amd oarlock_d
 
 # Workloads use the layers above, never one another.
 oarlock_layer(optimize USES sparse LINKS oarlock_dep_hwy oarlock_dep_sleef oarlock_dep_zlib)
+
+# Their inner loops run a few times each. Vectorizing those costs more in set-up than it saves.
+set_source_files_properties(sparse/narrow_kernels.cpp sparse/refinement.cpp sparse/factor_plan.cpp
+  sparse/elimination_tree.cpp optimize/model/cpu/cpu_evaluator.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-fno-tree-vectorize>)

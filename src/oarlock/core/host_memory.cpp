@@ -13,6 +13,8 @@
 #include <list>
 #include <mutex>
 #include <vector>
+
+#include "oarlock/core/stopwatch.h"
 #endif
 
 namespace oarlock {
@@ -22,7 +24,9 @@ namespace {
 
 constexpr std::size_t kSmallestPooled = std::size_t{32} << 10;
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
-constexpr std::size_t kRegionBytes = std::size_t{64} << 20;
+constexpr std::size_t kRegionBytes = std::size_t{128} << 20;
+/// About the time of the 512 small faults that one huge page saves.
+constexpr double kSlowFaultSeconds = 1.2e-3;
 
 std::size_t round_up(std::size_t value, std::size_t unit) {
   return (value + unit - 1) / unit * unit;
@@ -31,13 +35,14 @@ std::size_t round_up(std::size_t value, std::size_t unit) {
 /// One mapping, handed out first fit so that pages already touched are used again first.
 class Region {
  public:
-  explicit Region(std::size_t bytes) : mapped_(bytes + kHugePage) {
+  Region(std::size_t bytes, bool may_use_small_pages) : mapped_(bytes + kHugePage) {
     blocks_.reserve(bytes > kRegionBytes ? 1 : bytes / kSmallestPooled);
     mapping_ = mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping_ == MAP_FAILED) throw std::bad_alloc();
     const auto address = reinterpret_cast<std::uintptr_t>(mapping_);
     begin_ = static_cast<char*>(mapping_) + (round_up(address, kHugePage) - address);
     end_ = begin_ + bytes;
+    timed_until_ = may_use_small_pages ? begin_ : end_;
     madvise(begin_, bytes, MADV_HUGEPAGE);  // Only a hint: small pages work as well.
   }
   Region(const Region&) = delete;
@@ -53,6 +58,7 @@ class Region {
     }
     if (static_cast<std::size_t>(end_ - gap) < bytes) return nullptr;
     blocks_.insert(next, {gap, gap + bytes});
+    if (gap + bytes > timed_until_) time_next_page(gap + bytes);
     return gap;
   }
 
@@ -64,6 +70,20 @@ class Region {
   bool empty() const { return blocks_.empty(); }
 
  private:
+  /// A huge page can be the slower choice: when the kernel must compact memory for it, or when a
+  /// hypervisor has taken the large free blocks back. Small pages then come from the fragments
+  /// that are still at hand, which are enough for one region.
+  void time_next_page(const char* in_use_until) {
+    const Stopwatch watch;
+    *static_cast<volatile char*>(timed_until_) = 0;
+    if (watch.seconds() > kSlowFaultSeconds) {
+      madvise(timed_until_, end_ - timed_until_, MADV_NOHUGEPAGE);
+      timed_until_ = end_;
+    } else {
+      timed_until_ = begin_ + round_up(in_use_until - begin_, kHugePage);
+    }
+  }
+
   struct Block {
     char* begin;
     char* end;
@@ -72,6 +92,7 @@ class Region {
   void* mapping_ = nullptr;
   char* begin_ = nullptr;
   char* end_ = nullptr;
+  char* timed_until_ = nullptr;
   std::vector<Block> blocks_;  // in use, by address
 };
 
@@ -91,7 +112,8 @@ class RegionPool {
     for (Region& region : regions_) {
       if (void* memory = region.take(bytes)) return memory;
     }
-    return regions_.emplace_back(std::max(bytes, kRegionBytes)).take(bytes);
+    const bool is_first = regions_.empty() && bytes <= kRegionBytes;
+    return regions_.emplace_back(std::max(bytes, kRegionBytes), is_first).take(bytes);
   }
 
   void release(void* memory) {

@@ -4,12 +4,9 @@
 #include <array>
 
 #include "oarlock/sparse/scalar.h"
-#include "oarlock/sparse/supernodes.h"
 
 namespace oarlock::sparse {
 namespace {
-
-constexpr Index kLargestPanel = panel_size(2, kMaxNarrowHeight);
 
 /// Hands out workspace for panels, and takes it back once their pivots are eliminated.
 class SlotAllocator {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "oarlock/core/team.h"
-#include "oarlock/sparse/elimination_tree.h"
+#include "oarlock/sparse/supernodes.h"
 
 namespace oarlock::sparse {
 
@@ -22,6 +22,8 @@ struct NarrowPivot {
 
 constexpr Index panel_size(Index width, Index height) { return 2 * width - 1 + width * height; }
 constexpr Index triangle_size(Index height) { return height * (height + 1) / 2; }
+
+constexpr Index kLargestPanel = panel_size(2, kMaxNarrowHeight);
 
 /// A place in each of the arrays that narrow pivots read from start to end.
 struct NarrowCursor {

@@ -2,10 +2,10 @@
 
 #include <array>
 
-#include "oarlock/sparse/supernodes.h"
-
 namespace oarlock::sparse {
 namespace {
+
+constexpr Index kGatherAhead = 512;
 
 template <Index N>
 using Fixed = std::integral_constant<Index, N>;
@@ -77,16 +77,22 @@ template <class T>
 Inertia NarrowKernels<T>::factor(const FactorPlan& plan, const Front& front, const T* values,
                                  T* panels, T* workspace) {
   Inertia inertia;
-  const Index* sources = plan.narrow_sources.data() + front.narrow_begin.entry;
   const Index* updates = plan.narrow_updates.data() + front.narrow_begin.update;
   T* stored = panels + front.narrow_begin.entry;
+  Index gathered = front.narrow_begin.entry;
   for (Index k = front.narrow_begin.pivot; k < front.narrow_end.pivot; ++k) {
+    // The matrix's entries are scattered. A loop of their own overlaps the cache misses.
+    if (panels + gathered - stored < kLargestPanel) {
+      const Index end = std::min(gathered + kGatherAhead, front.narrow_end.entry);
+      for (; gathered < end; ++gathered) panels[gathered] = values[plan.narrow_sources[gathered]];
+    }
     T* const slot = workspace + plan.narrow_pivots[k].slot;
     with_shape<T>(plan.narrow_pivots[k], [&](auto width, auto height) {
       const Index size = panel_size(width, height);
-      std::array<T, panel_size(2, kMaxNarrowHeight)> panel;
-      std::array<T, panel_size(2, kMaxNarrowHeight)> factored;
-      for (Index e = 0; e < size; ++e) panel[e] = values[sources[e]] + slot[e];
+      std::array<T, kLargestPanel> panel;
+      std::array<T, kLargestPanel> factored;
+      panel[0] = stored[0] + slot[0];
+      for (Index e = 1; e < size; ++e) panel[e] = stored[e] + slot[e];
       for (Index e = 0; e < size; ++e) slot[e] = T(0);
       scale_panel(width, height, panel.data(), factored.data(), inertia);
       for (Index j = 0; j < height; ++j) {
@@ -96,7 +102,6 @@ Inertia NarrowKernels<T>::factor(const FactorPlan& plan, const Front& front, con
         }
       }
       for (Index e = 0; e < size; ++e) stored[e] = factored[e];
-      sources += size;
       stored += size;
     });
   }

@@ -54,13 +54,18 @@ T invert_pivot(T pivot, Real<T> largest, Inertia& inertia) {
 }
 
 template <class T>
-Symmetric2x2<T> invert_pivot(Symmetric2x2<T> pivot, Inertia& inertia) {
+Symmetric2x2<T> perturbed(Symmetric2x2<T> pivot) {
+  const Real<T> size = magnitude(pivot.first) + magnitude(pivot.second);
+  const T shift(std::copysign(perturbation<T>(size), std::real(pivot.first + pivot.second)));
+  return {pivot.first + shift, pivot.coupling, pivot.second + shift};
+}
+
+template <class T>
+[[gnu::always_inline]] inline Symmetric2x2<T> invert_pivot(Symmetric2x2<T> pivot,
+                                                           Inertia& inertia) {
   const Real<T> terms = magnitude(pivot.coupling * pivot.coupling);
   if (!(magnitude(pivot.determinant()) > kEpsilon<T> * terms)) [[unlikely]] {
-    const Real<T> size = magnitude(pivot.first) + magnitude(pivot.second);
-    const T shift(std::copysign(perturbation<T>(size), std::real(pivot.first + pivot.second)));
-    pivot.first += shift;
-    pivot.second += shift;
+    pivot = perturbed(pivot);
     ++inertia.perturbed;
   }
   if (std::real(pivot.determinant()) < 0) {

@@ -9,6 +9,8 @@ namespace oarlock::sparse {
 namespace {
 
 constexpr int kMaxCycles = 3;
+/// Under this error one plain correction is nearly always enough, and costs less than GMRES.
+constexpr double kGoodFactors = 1e-6;
 constexpr double kLargestAmplification = 1e6;
 
 template <class T>
@@ -18,6 +20,13 @@ T conjugate(T value) {
   } else {
     return value;
   }
+}
+
+template <class T>
+double squared_modulus(T value) {
+  const double real = std::real(value);
+  const double imaginary = std::imag(value);
+  return kIsComplex<T> ? real * real + imaginary * imaginary : real * real;
 }
 
 /// GMRES's small least-squares problem, kept triangular by Givens rotations.
@@ -93,6 +102,11 @@ Accuracy Refinement<T>::solve(Ldlt<T>& factors, std::span<const T> values,
   factors.solve(rhs, solution);
   int solves = 1;
   Residual residual = measure(system, solution);
+  if (residual.error > tolerance && residual.error < kGoodFactors) {
+    correct(factors, system, solution);
+    ++solves;
+    residual = measure(system, solution);
+  }
   for (int cycle = 0; cycle < kMaxCycles; ++cycle) {
     if (residual.error <= tolerance || !std::isnormal(residual.squared_norm)) break;
     const double before = residual.error;
@@ -122,8 +136,8 @@ typename Refinement<T>::Residual Refinement<T>::measure(const System& system,
       const T residual = system.weight(row) * (system.rhs[row] - product);
       residuals[row] = residual;
       const double scale = system.rhs_norm + std::min<double>(system.weight(row) * terms, cap);
-      result.error = std::max(result.error, magnitude(residual) / scale);
-      result.squared_norm += std::norm(std::complex<double>(residual));
+      if (magnitude(residual) > result.error * scale) result.error = magnitude(residual) / scale;
+      result.squared_norm += squared_modulus(residual);
     }
     return result;
   };
@@ -135,15 +149,17 @@ typename Refinement<T>::Residual Refinement<T>::measure(const System& system,
 }
 
 template <class T>
+void Refinement<T>::correct(Ldlt<T>& factors, const System& system, std::span<T> solution) {
+  const std::span<T> step(basis(0), solution.size());
+  for_rows([&](Index row) { step[row] /= system.weight(row); });
+  factors.solve(step, step);
+  for_rows([&](Index row) { solution[row] += step[row]; });
+}
+
+template <class T>
 int Refinement<T>::improve(Ldlt<T>& factors, const System& system, double norm, double reduction,
                            std::span<T> solution) {
   const std::size_t size = solution.size();
-  const auto for_rows = [&](const auto& body) {
-    team_.for_ranges(size, [&](Index begin, Index end) {
-      for (Index row = begin; row < end; ++row) body(row);
-    });
-  };
-
   LeastSquares<T, kMaxBasis> least_squares;
   auto length = static_cast<Real<T>>(norm);
   int solves = 0;

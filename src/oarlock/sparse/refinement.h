@@ -36,10 +36,18 @@ class Refinement {
 
   /// Leaves the weighted residual in the first basis vector.
   Residual measure(const System& system, std::span<const T> solution);
+  /// One step of classical refinement.
+  void correct(Ldlt<T>& factors, const System& system, std::span<T> solution);
   /// One cycle, which aims to shrink the residual's norm by `reduction`. Returns its solves.
   int improve(Ldlt<T>& factors, const System& system, double norm, double reduction,
               std::span<T> solution);
   T dot(const T* left, const T* right) const;
+  template <class Body>
+  void for_rows(const Body& body) const {
+    team_.for_ranges(pattern_.size(), [&](Index begin, Index end) {
+      for (Index row = begin; row < end; ++row) body(row);
+    });
+  }
   T* basis(int k) { return basis_.data() + std::size_t(k) * pattern_.size(); }
   T* direction(int k) { return directions_.data() + std::size_t(k) * pattern_.size(); }
 

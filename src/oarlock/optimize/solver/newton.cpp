@@ -12,6 +12,8 @@ constexpr double kDualShift = 1e-8;
 constexpr double kLargestEstimate = 1e3;
 /// After this many singular matrices in a row, the rows are taken to be dependent for good.
 constexpr int kDependentAfter = 3;
+constexpr int kInconsistentAfter = 5;
+constexpr double kNegligibleResidual = 1e-6;
 
 }  // namespace
 
@@ -43,8 +45,14 @@ Newton::Outcome Newton::solve(const Iterate& iterate, const Barrier& barrier, St
   if (terms_.primal_shift > 0) last_primal_shift_ = terms_.primal_shift;
   context_.kernels.expand_step(layout_, iterate, context_.kkt.jacobian(), iterate.point.residual,
                                terms_, barrier.tau(), system_, step);
+  const double taken_up = terms_.dual_shift * step.measures.y_norm;
+  const double residual = iterate.point.merit.largest_residual;
+  const bool is_inconsistent = residual > kNegligibleResidual && taken_up > 0.99 * residual;
+  inconsistent_streak_ = is_inconsistent ? inconsistent_streak_ % kInconsistentAfter + 1 : 0;
   return Outcome::kFound;
 }
+
+bool Newton::are_rows_inconsistent() const { return inconsistent_streak_ == kInconsistentAfter; }
 
 bool Newton::raise_primal_shift() {
   double& shift = terms_.primal_shift;

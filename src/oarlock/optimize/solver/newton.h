@@ -21,6 +21,10 @@ class Newton {
   /// Sets y, which must be zero, to its least-squares estimate, unless that is huge or undefined.
   void estimate_multipliers(Iterate& iterate);
 
+  /// Whether δc took up nearly all of the rows' residual in the last few steps. Their
+  /// linearization then has no solution, and Newton steps will not lower the violation.
+  bool are_rows_inconsistent() const;
+
   /// δw of the last step.
   double primal_shift() const { return terms_.primal_shift; }
 
@@ -38,6 +42,7 @@ class Newton {
   NewtonTerms terms_;
   double last_primal_shift_ = 0;  // the last that was not zero
   int singular_streak_ = 0;
+  int inconsistent_streak_ = 0;
 };
 
 }  // namespace oarlock::optimize

@@ -10,6 +10,7 @@ Phase::Outcome Phase::advance() {
     case Newton::Outcome::kFailed: return Outcome::kNoDirection;
     case Newton::Outcome::kFound: break;
   }
+  if (newton.are_rows_inconsistent()) return Outcome::kNoAcceptableLength;
   return line_search.advance(step_) ? Outcome::kMoved : Outcome::kNoAcceptableLength;
 }
 

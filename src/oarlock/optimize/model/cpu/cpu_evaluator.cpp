@@ -126,9 +126,12 @@ class CpuEvaluator final : public Evaluator {
   void sum(const IndexLists& lists, Vector results) const {
     double* const out = cpu_data(results);
     team_.for_ranges(lists.size(), [&](Index begin, Index end) {
-      for (Index k = begin; k < end; ++k) {
+      const double* const terms = terms_.data();
+      const Index* const items = lists.items.data();
+      for (Index k = begin, item = lists.starts[begin]; k < end; ++k) {
         double total = 0;
-        for (const Index term : lists[k]) total += terms_[term];
+        for (const Index last = lists.starts[k + 1]; item < last; ++item)
+          total += terms[items[item]];
         out[k] = total;
       }
     });
