@@ -10,7 +10,8 @@ inline constexpr std::size_t kHostAlignment = 64;
 /// Uninitialized memory. Throws std::bad_alloc.
 ///
 /// On Linux, large blocks are cut from regions of huge pages. A solve touches most of its memory
-/// only a few times, so that faults on 4 KB pages would cost as much as the arithmetic.
+/// only a few times, so that faults on 4 KB pages would cost as much as the arithmetic. Up to
+/// 128 MB stay with the process after they are released.
 void* allocate_host(std::size_t bytes);
 
 /// `bytes` must be the size that was asked for.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 
 #include "oarlock/device/cpu/cpu_backend.h"
 #include "oarlock/optimize/model/evaluator.h"
@@ -74,12 +75,19 @@ std::vector<Model::Entry> entries_of(const IndexLists& columns, const std::vecto
 }  // namespace
 
 struct Model::State {
-  explicit State(ModelData from) : data(std::move(from)), program(data, host_team(data.device)) {}
+  explicit State(std::shared_ptr<ModelData> from)
+      : data(std::move(from)), program(*data, host_team(data->device)) {}
 
-  Evaluation at(std::span<const double> x) const { return {data, program, x}; }
+  /// The data as it is now. A later `set` does not change it.
+  std::shared_ptr<const ModelData> snapshot() {
+    const std::lock_guard lock(mutex);
+    return data;
+  }
+  Evaluation at(std::span<const double> x) { return {*snapshot(), program, x}; }
 
-  ModelData data;
-  Program program;
+  std::mutex mutex;
+  std::shared_ptr<ModelData> data;
+  const Program program;
 };
 
 Model::Model(const Core& core) : state_(std::make_unique<State>(core.data())) {}
@@ -91,7 +99,7 @@ std::size_t Model::nvar() const { return state_->program.variables; }
 std::size_t Model::ncon() const { return state_->program.rows; }
 std::size_t Model::nnzj() const { return state_->program.jacobian.terms; }
 std::size_t Model::nnzh() const { return state_->program.hessian.terms; }
-bool Model::minimize() const { return state_->data.minimize; }
+bool Model::minimize() const { return state_->snapshot()->minimize; }
 
 double Model::objective(std::span<const double> x) const {
   const Evaluation evaluation = state_->at(x);
@@ -108,7 +116,8 @@ std::vector<double> Model::constraints(std::span<const double> x) const {
 
 double Model::violation(std::span<const double> x) const {
   const std::vector<double> values = constraints(x);
-  const BoundedVector& rows = state_->data.rows;
+  const auto data = state_->snapshot();
+  const BoundedVector& rows = data->rows;
   double worst = 0;
   for (Index row = 0; row < rows.size(); ++row) {
     if (std::isnan(values[row])) return values[row];
@@ -127,8 +136,8 @@ std::vector<Model::Entry> Model::hessian(std::span<const double> x, std::span<co
   require_size("y", ncon(), y.size());
   const Program& program = state_->program;
   Evaluation evaluation = state_->at(x);
-  const Buffer<double> diagonal(state_->data.device, nvar());
-  const Buffer<double> lower(state_->data.device, program.hessian_columns.items.size());
+  const Buffer<double> diagonal(evaluation.stream.device(), nvar());
+  const Buffer<double> lower(evaluation.stream.device(), program.hessian_columns.items.size());
   evaluation.evaluator->hessian(evaluation.x, objective_weight, evaluation.stream.upload(y),
                                 diagonal, lower);
   std::vector<Entry> entries = entries_of(program.hessian_columns, evaluation.download(lower));
@@ -140,18 +149,19 @@ std::vector<Model::Entry> Model::hessian(std::span<const double> x, std::span<co
 }
 
 std::span<const double> Model::get(Field field) const {
-  return describe_field(state_->data, field).values;
+  return describe_field(*state_->data, field).values;
 }
 
 std::span<const double> Model::get(Field field, const Handle& handle) const {
-  const FieldInfo info = describe_field(state_->data, field);
-  return part_of(info.values, handle, info.kind, state_->data.identity.get());
+  const FieldInfo info = describe_field(*state_->data, field);
+  return part_of(info.values, handle, info.kind, state_->data->identity.get());
 }
 
 void Model::set(Field field, const Handle& handle, std::span<const double> values) {
-  const FieldInfo info = describe_field(state_->data, field);
+  const std::lock_guard lock(state_->mutex);
+  const FieldInfo info = describe_field(writable(state_->data), field);
   const std::span<double> part =
-      part_of(info.values, handle, info.kind, state_->data.identity.get());
+      part_of(info.values, handle, info.kind, state_->data->identity.get());
   require_size(info.name, part.size(), values.size());
   const bool is_start = field == Field::kStart || field == Field::kMultiplierStart;
   require_numbers(values, !is_start, info.name, *handle.info());
@@ -159,7 +169,7 @@ void Model::set(Field field, const Handle& handle, std::span<const double> value
 }
 
 Solution Model::solve(const SolveOptions& options) const {
-  return solve_interior_point(state_->data, state_->program, options);
+  return solve_interior_point(*state_->snapshot(), state_->program, options);
 }
 
 }  // namespace oarlock::optimize

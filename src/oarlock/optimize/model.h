@@ -13,7 +13,8 @@ namespace oarlock::optimize {
 
 /// A nonlinear program, ready to evaluate and solve. It does not change when its core grows.
 ///
-/// Any number of threads may call the const members at once.
+/// Any number of threads may evaluate and solve it at once. A solve keeps the numbers that it
+/// started with.
 class Model {
  public:
   /// The numbers that can be changed without a rebuild.
@@ -59,6 +60,7 @@ class Model {
   std::vector<Entry> hessian(std::span<const double> x, std::span<const double> y,
                              double objective_weight = 1) const;
 
+  /// The result is valid until the next `set`.
   std::span<const double> get(Field field) const;
   std::span<const double> get(Field field, const Handle& handle) const;
   /// Bounds may cross for a while: `solve` checks them.

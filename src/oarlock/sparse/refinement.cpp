@@ -78,10 +78,7 @@ class LeastSquares {
 
 template <class T>
 Refinement<T>::Refinement(const SymmetricPattern& pattern, Team team)
-    : pattern_(pattern),
-      team_(team),
-      basis_(std::size_t(pattern.size()) * (kMaxBasis + 1)),
-      directions_(std::size_t(pattern.size()) * kMaxBasis) {}
+    : pattern_(pattern), team_(team), basis_(pattern.size()) {}
 
 template <class T>
 Accuracy Refinement<T>::solve(Ldlt<T>& factors, std::span<const T> values,
@@ -160,6 +157,10 @@ template <class T>
 int Refinement<T>::improve(Ldlt<T>& factors, const System& system, double norm, double reduction,
                            std::span<T> solution) {
   const std::size_t size = solution.size();
+  if (directions_.empty()) {
+    basis_.resize(size * (kMaxBasis + 1));
+    directions_.resize(size * kMaxBasis);
+  }
   LeastSquares<T, kMaxBasis> least_squares;
   auto length = static_cast<Real<T>>(norm);
   int solves = 0;

@@ -53,7 +53,8 @@ class Refinement {
 
   const SymmetricPattern& pattern_;
   Team team_;
-  Array<T> basis_;  // pages of vectors that are never used are never touched
+  // Many problems never need GMRES, so these get their full size at its first use.
+  Array<T> basis_;
   Array<T> directions_;
 };
 

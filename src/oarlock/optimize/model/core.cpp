@@ -66,7 +66,7 @@ void add_pattern(ModelData& data, const Expr& body, const IndexSet& over,
 }  // namespace
 
 Core::Core(const Device& device, Sense sense)
-    : data_(std::make_unique<ModelData>(ModelData{device, sense == Sense::kMinimize})) {}
+    : data_(std::make_shared<ModelData>(ModelData{device, sense == Sense::kMinimize})) {}
 Core::Core(Core&& other) noexcept = default;
 Core& Core::operator=(Core&& other) noexcept = default;
 Core::~Core() = default;
@@ -75,7 +75,7 @@ Block Core::add_var(std::vector<Range> axes, const VariableOptions& options) {
   if (axes.empty()) throw TypeError("add_var: give one integer or range per dimension");
   const auto block = describe_block(*data_, Kind::kVariable, options.name, std::move(axes),
                                     data_->variables.size());
-  append(data_->variables, bounded(options.start, options.lvar, options.uvar, *block));
+  append(writable(data_).variables, bounded(options.start, options.lvar, options.uvar, *block));
   data_->blocks.push_back(block);
   return Block(block);
 }
@@ -84,20 +84,21 @@ Block Core::add_par(std::span<const double> values, const std::string& name) {
   const auto block = describe_block(*data_, Kind::kParameter, name, {std::ssize(values)},
                                     data_->parameters.size());
   require_numbers(values, true, "the value", *block);
-  data_->parameters.insert(data_->parameters.end(), values.begin(), values.end());
+  Array<double>& parameters = writable(data_).parameters;
+  parameters.insert(parameters.end(), values.begin(), values.end());
   data_->blocks.push_back(block);
   return Block(block);
 }
 
 void Core::add_obj(const Expr& body, const IndexSet& over) {
-  add_pattern(*data_, body, over, std::nullopt);
+  add_pattern(writable(data_), body, over, std::nullopt);
 }
 
 Constraint Core::add_con(const Expr& body, const IndexSet& over, const ConstraintOptions& options) {
   Constraint constraint(
       describe_block(*data_, Kind::kConstraint, options.name, over.axes(), data_->rows.size()));
   BoundedVector rows = bounded(0.0, options.lcon, options.ucon, *constraint.info());
-  add_pattern(*data_, body, over, Pattern::Target{constraint, std::nullopt});
+  add_pattern(writable(data_), body, over, Pattern::Target{constraint, std::nullopt});
   append(data_->rows, std::move(rows));
   data_->blocks.push_back(constraint.info());
   return constraint;
@@ -108,7 +109,7 @@ void Core::add_terms(const Constraint& constraint, const Expr& row, const Expr& 
   if (constraint.info()->owner != data_->identity) {
     throw std::invalid_argument(concat(constraint.info()->label, " belongs to another Core"));
   }
-  add_pattern(*data_, term, over, Pattern::Target{constraint, row});
+  add_pattern(writable(data_), term, over, Pattern::Target{constraint, row});
 }
 
 }  // namespace oarlock::optimize

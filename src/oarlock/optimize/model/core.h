@@ -109,10 +109,10 @@ class Core {
   }
 
   /// For the library's own use.
-  const ModelData& data() const { return *data_; }
+  const std::shared_ptr<ModelData>& data() const { return data_; }
 
  private:
-  std::unique_ptr<ModelData> data_;
+  std::shared_ptr<ModelData> data_;  // with the models built from it, until either changes it
 };
 
 }  // namespace oarlock::optimize

@@ -21,7 +21,7 @@ struct BoundedVector {
   Array<double> upper;
 };
 
-/// All that a Core has collected. A Model holds a copy; the patterns are shared.
+/// All that a Core has collected. It shares this with its models.
 struct ModelData {
   /// Throws std::invalid_argument at the first pair of bounds that no value can meet.
   void require_consistent_bounds() const;
@@ -35,6 +35,12 @@ struct ModelData {
   std::vector<std::shared_ptr<const BlockInfo>> blocks{};
   std::vector<std::shared_ptr<const Pattern>> patterns{};
 };
+
+/// The data for a change, copied first if anyone else holds it.
+inline ModelData& writable(std::shared_ptr<ModelData>& data) {
+  if (data.use_count() > 1) data = std::make_shared<ModelData>(*data);
+  return *data;
+}
 
 /// Throws std::invalid_argument at the first value that is NaN, or infinite unless that is allowed.
 void require_numbers(std::span<const double> values, bool allow_infinite, const char* what,

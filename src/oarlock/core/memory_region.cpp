@@ -1,0 +1,69 @@
+#include "oarlock/core/memory_region.h"
+
+#ifdef __linux__
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <new>
+
+#include "oarlock/core/stopwatch.h"
+
+namespace oarlock {
+namespace {
+
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+/// About the time of the 512 small faults that one huge page saves.
+constexpr double kSlowFaultSeconds = 1.2e-3;
+
+std::size_t whole_pages(std::size_t bytes) {
+  return (bytes + kHugePage - 1) / kHugePage * kHugePage;
+}
+
+}  // namespace
+
+MemoryRegion::MemoryRegion(std::size_t bytes, bool may_use_small_pages)
+    : mapped_(bytes + kHugePage) {
+  mapping_ = mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping_ == MAP_FAILED) throw std::bad_alloc();
+  const auto address = reinterpret_cast<std::uintptr_t>(mapping_);
+  begin_ = static_cast<char*>(mapping_) + (whole_pages(address) - address);
+  end_ = begin_ + bytes;
+  timed_until_ = may_use_small_pages ? begin_ : end_;
+  madvise(begin_, bytes, MADV_HUGEPAGE);  // Only a hint: small pages work as well.
+}
+
+MemoryRegion::~MemoryRegion() { munmap(mapping_, mapped_); }
+
+void* MemoryRegion::take(std::size_t bytes) {
+  char* gap = begin_;
+  auto next = blocks_.begin();
+  for (; next != blocks_.end() && static_cast<std::size_t>(next->begin - gap) < bytes; ++next) {
+    gap = next->end;
+  }
+  if (static_cast<std::size_t>(end_ - gap) < bytes) return nullptr;
+  blocks_.insert(next, {gap, gap + bytes});
+  if (gap + bytes > timed_until_) time_next_page(gap + bytes);
+  return gap;
+}
+
+void MemoryRegion::give_back(const void* memory) {
+  std::erase_if(blocks_, [&](const Block& block) { return block.begin == memory; });
+}
+
+/// A huge page can be the slower choice: when the kernel must compact memory for it, or when a
+/// hypervisor has taken the large free blocks back. Small pages then come from the fragments that
+/// are still at hand, which are about enough for one region.
+void MemoryRegion::time_next_page(const char* in_use_until) {
+  const Stopwatch watch;
+  *static_cast<volatile char*>(timed_until_) = 0;
+  if (watch.seconds() > kSlowFaultSeconds) {
+    madvise(timed_until_, end_ - timed_until_, MADV_NOHUGEPAGE);
+    timed_until_ = end_;
+  } else {
+    timed_until_ = begin_ + whole_pages(in_use_until - begin_);
+  }
+}
+
+}  // namespace oarlock
+#endif
