@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <numeric>
@@ -62,6 +63,21 @@ struct IndexLists {
   /// Ends the list made of the items appended since the last call.
   void close_list() { starts.push_back(static_cast<Index>(items.size())); }
 };
+
+/// Sorts a list that is usually a handful of items, for which std::sort is mostly overhead.
+template <class T>
+void sort_short(std::span<T> items) {
+  if (items.size() > 16) {
+    std::sort(items.begin(), items.end());
+    return;
+  }
+  for (std::size_t k = 1; k < items.size(); ++k) {
+    const T moving = items[k];
+    std::size_t place = k;
+    for (; place > 0 && items[place - 1] > moving; --place) items[place] = items[place - 1];
+    items[place] = moving;
+  }
+}
 
 /// A stable counting sort. `enumerate(emit)` calls `emit(key, item)` for each item, with keys in
 /// [0, keys), and runs twice. Returns where each key's items start.

@@ -12,7 +12,7 @@ namespace oarlock::sparse {
 class EliminationTree {
  public:
   /// Keeps the order but for exchanging independent subtrees, which changes no number in L.
-  EliminationTree(const SymmetricPattern& pattern, const PivotOrder& order);
+  EliminationTree(const SymmetricPattern& pattern, PivotOrder order);
 
   Index size() const { return order_.size(); }
   const PivotOrder& order() const { return order_; }
@@ -32,13 +32,15 @@ class EliminationTree {
   double flops() const { return flops_; }
 
  private:
-  void put_in_postorder(const PivotOrder& order, const Array<Index>& parent);
-  void find_structure(const SymmetricPattern& pattern);
-
   struct Range {
     Index begin;
     Index end;
   };
+
+  void number_positions();
+  void find_structure(const SymmetricPattern& pattern);
+  void extend(Range& list, std::span<Index> added);
+  void put_in_postorder();
 
   PivotOrder order_;
   Array<Index> position_;

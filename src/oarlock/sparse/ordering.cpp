@@ -14,65 +14,96 @@ namespace {
 
 /// A chain's envelope may exceed its edges, which no order can do without, by this factor.
 constexpr double kChainFill = 1.25;
+constexpr Index kWidestChain = 256;
 /// Nested dissection is tried above this many operations for each edge, where its own time is
 /// about that of a few factorizations.
 constexpr double kDissectionFlopsPerEdge = 5000;
 
-/// The graph whose nodes are pivots.
-IndexLists compressed_graph(const SymmetricPattern& pattern, const PivotOrder& pivots) {
-  const Array<Index> pivot_of = pivot_of_each_row(pivots);
-  Array<Index> seen_by(pivots.size(), kNone);
-  IndexLists graph;
-  graph.starts.reserve(pivots.starts.size());
-  graph.items.reserve(2 * static_cast<std::size_t>(pattern.zero_entry() - pattern.size()));
-  for (Index pivot = 0; pivot < pivots.size(); ++pivot) {
-    seen_by[pivot] = pivot;
-    for (const Index row : pivots[pivot]) {
-      pattern.for_each_neighbour(row, [&](Index column, Index /*entry*/) {
-        const Index other = pivot_of[column];
-        if (std::exchange(seen_by[other], pivot) != pivot) graph.items.push_back(other);
+/// The graph whose nodes are pivots, read from the matrix's pattern.
+class PivotGraph {
+ public:
+  PivotGraph(const SymmetricPattern& pattern, const PivotOrder& pivots)
+      : pattern_(pattern), pivots_(pivots), pivot_of_(pivot_of_each_row(pivots)) {}
+
+  Index size() const { return pivots_.size(); }
+
+  /// Call it before each pass over the nodes.
+  void begin_pass() { seen_by_.assign(size(), kNone); }
+
+  /// Visits each neighbour once.
+  template <class Visit>
+  void for_each_neighbour(Index node, const Visit& visit) {
+    seen_by_[node] = node;
+    for (const Index row : pivots_[node]) {
+      pattern_.for_each_neighbour(row, [&](Index column, Index /*entry*/) {
+        const Index other = pivot_of_[column];
+        if (std::exchange(seen_by_[other], node) != node) visit(other);
       });
     }
-    graph.close_list();
   }
-  return graph;
-}
 
-/// Breadth first from `start`. `envelope` receives a bound on the factor's entries in that order.
-Array<Index> breadth_first(const IndexLists& graph, Index start, double& envelope) {
+  /// Each list ascending.
+  IndexLists adjacency() {
+    IndexLists lists;
+    lists.starts.reserve(pivots_.starts.size());
+    lists.items.reserve(2 * static_cast<std::size_t>(pattern_.zero_entry() - pattern_.size()));
+    begin_pass();
+    for (Index node = 0; node < size(); ++node) {
+      for_each_neighbour(node, [&](Index other) { lists.items.push_back(other); });
+      sort_short(std::span(lists.items).subspan(lists.starts.back()));
+      lists.close_list();
+    }
+    return lists;
+  }
+
+ private:
+  const SymmetricPattern& pattern_;
+  const PivotOrder& pivots_;
+  Array<Index> pivot_of_;
+  Array<Index> seen_by_;
+};
+
+struct Sweep {
+  Array<Index> order;
+  /// A bound on the factor's entries in that order, for each edge of the graph.
+  double fill;
+};
+
+Sweep breadth_first(PivotGraph& graph, Index start) {
   Array<std::uint8_t> queued(graph.size(), 0);
-  Array<Index> queue;
-  queue.reserve(graph.size());
+  Array<Index> queue(graph.size());
+  Index tail = 0;
   const auto enqueue = [&](Index node) {
-    if (std::exchange(queued[node], 1) == 0) queue.push_back(node);
+    if (std::exchange(queued[node], 1) == 0) queue[tail++] = node;
   };
   enqueue(start);
-  envelope = 0;
+  graph.begin_pass();
+  std::int64_t envelope = 0;
+  std::int64_t edge_ends = 0;
   for (Index head = 0, next_component = 0; head < graph.size(); ++head) {
-    while (head == static_cast<Index>(queue.size())) enqueue(next_component++);
-    for (const Index neighbour : graph[queue[head]]) enqueue(neighbour);
-    envelope += static_cast<double>(queue.size()) - head - 1;
+    while (head == tail) enqueue(next_component++);
+    graph.for_each_neighbour(queue[head], [&](Index neighbour) {
+      enqueue(neighbour);
+      ++edge_ends;
+    });
+    envelope += tail - head - 1;
+    if (tail - head > kWidestChain) return {{}, std::numeric_limits<double>::infinity()};
   }
-  return queue;
+  return {std::move(queue), 2 * double(envelope) / double(std::max<std::int64_t>(edge_ends, 1))};
 }
 
-std::optional<Array<Index>> chain_order(const IndexLists& graph) {
-  const double limit = kChainFill * static_cast<double>(graph.items.size()) / 2;
-  double envelope = 0;
-  Array<Index> order = breadth_first(graph, 0, envelope);
+std::optional<Array<Index>> chain_order(PivotGraph& graph) {
+  Sweep sweep = breadth_first(graph, 0);
   // From inside a chain the search spreads both ways, but it does finish at an end.
-  if (envelope > limit && envelope < 3 * limit)
-    order = breadth_first(graph, order.back(), envelope);
-  if (envelope > limit) return std::nullopt;
-  std::reverse(order.begin() + graph.size() / 2, order.end());
-  return order;
+  if (sweep.fill > kChainFill && sweep.fill < 3 * kChainFill) {
+    sweep = breadth_first(graph, sweep.order.back());
+  }
+  if (sweep.fill > kChainFill) return std::nullopt;
+  std::reverse(sweep.order.begin() + graph.size() / 2, sweep.order.end());
+  return std::move(sweep.order);
 }
 
-Array<Index> minimum_degree_order(IndexLists& graph) {
-  for (Index node = 0; node < graph.size(); ++node) {
-    std::sort(graph.items.begin() + graph.starts[node],
-              graph.items.begin() + graph.starts[node + 1]);
-  }
+Array<Index> minimum_degree_order(const IndexLists& graph) {
   Array<Index> order(graph.size());
   if (amd_order(graph.size(), graph.starts.data(), graph.items.data(), order.data(), nullptr,
                 nullptr) < AMD_OK) {
@@ -106,10 +137,11 @@ std::optional<Array<Index>> dissection_order(const IndexLists& graph, const Pivo
 }  // namespace
 
 EliminationTree order_pivots(const SymmetricPattern& pattern, const PivotOrder& pivots) {
-  IndexLists graph = compressed_graph(pattern, pivots);
-  if (graph.items.empty()) return {pattern, pivots};
-  if (const auto chain = chain_order(graph)) return {pattern, reordered(pivots, *chain)};
+  if (pivots.size() == 0) return {pattern, pivots};
+  PivotGraph implicit(pattern, pivots);
+  if (const auto chain = chain_order(implicit)) return {pattern, reordered(pivots, *chain)};
 
+  const IndexLists graph = implicit.adjacency();
   EliminationTree best(pattern, reordered(pivots, minimum_degree_order(graph)));
   if (best.flops() > kDissectionFlopsPerEdge * static_cast<double>(graph.items.size()) / 2) {
     if (const auto dissection = dissection_order(graph, pivots)) {

@@ -13,11 +13,16 @@ using PivotOrder = IndexLists;
 /// The same pivots, taken in this sequence.
 inline PivotOrder reordered(const PivotOrder& pivots, std::span<const Index> sequence) {
   PivotOrder result;
-  result.starts.reserve(pivots.starts.size());
-  result.items.reserve(pivots.items.size());
-  for (const Index pivot : sequence) {
-    for (const Index row : pivots[pivot]) result.items.push_back(row);
-    result.close_list();
+  result.starts.resize(pivots.starts.size());
+  result.items.resize(pivots.items.size());
+  Index position = 0;
+  for (Index k = 0; k < pivots.size(); ++k) {
+    // For a pivot of one row, both lines write the same.
+    const auto rows = pivots[sequence[k]];
+    result.items[position] = rows.front();
+    position += static_cast<Index>(rows.size());
+    result.items[position - 1] = rows.back();
+    result.starts[k + 1] = position;
   }
   return result;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 
 #include "oarlock/core/error.h"
 #include "oarlock/optimize/model/expr_node.h"
@@ -62,6 +63,24 @@ class IndexProgram {
   std::vector<double> values_;
 };
 
+/// The first value of an index that counts up by one: that of a range, plus or minus a constant.
+std::optional<double> first_of_run(const Graph& graph, Index id,
+                                   std::span<const SetColumn* const> columns, Index elements) {
+  const Graph::Node& node = graph[id];
+  double shift = 0;
+  if (node.op == Op::kAdd && graph.is_constant(node.a)) {
+    shift = graph[node.a].value;
+    id = node.b;
+  } else if (node.op == Op::kSubtract && graph.is_constant(node.b)) {
+    shift = -graph[node.b].value;
+    id = node.a;
+  }
+  if (graph[id].op != Op::kColumn) return std::nullopt;
+  const SetColumn& column = *columns[graph[id].a];
+  if (column.stored || column.step != 1 || column.length != elements) return std::nullopt;
+  return column.start + shift;
+}
+
 }  // namespace
 
 void require_index(const Expr& index, const BlockInfo& block) {
@@ -80,6 +99,10 @@ std::string describe_outside(double index, std::size_t axis_number, const Range&
 
 Places locate(const Graph& graph, std::span<const Index> indices, std::span<const Range> axes,
               const BlockInfo& block, std::span<const SetColumn* const> columns, Index elements) {
+  if (const auto first = first_of_run(graph, indices[0], columns, elements);
+      first && axes.size() == 1 && contains(axes[0], *first) && contains(axes[0], *first + elements - 1)) {
+    return {static_cast<Index>(double(block.offset) + *first - double(axes[0].start)), {}};
+  }
   IndexProgram program(graph, indices, columns, std::min(elements, kBatch));
   program.require_integers(block);
   Places places;

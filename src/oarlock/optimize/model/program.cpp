@@ -37,19 +37,6 @@ void for_each_output(const Pass& pass, const Visit& visit) {
 using RowTerm = std::uint64_t;
 RowTerm row_term(Index column, Index term) { return RowTerm(column) << 32 | RowTerm(term); }
 
-void sort_row(std::span<RowTerm> row) {
-  if (row.size() > 16) {
-    std::sort(row.begin(), row.end());
-    return;
-  }
-  for (std::size_t k = 1; k < row.size(); ++k) {
-    const RowTerm moving = row[k];
-    std::size_t place = k;
-    for (; place > 0 && row[place - 1] > moving; --place) row[place] = row[place - 1];
-    row[place] = moving;
-  }
-}
-
 /// Merges the terms that `enumerate` emits, by row, into distinct entries.
 template <class Enumerate>
 void merge_terms(Index rows, const Enumerate& enumerate, IndexLists& columns, IndexLists& terms) {
@@ -61,7 +48,7 @@ void merge_terms(Index rows, const Enumerate& enumerate, IndexLists& columns, In
   terms.items.resize(sorted.size());
   Index entries = 0;
   for (Index row = 0; row < rows; ++row) {
-    sort_row({sorted.data() + starts[row], sorted.data() + starts[row + 1]});
+    sort_short<RowTerm>({sorted.data() + starts[row], sorted.data() + starts[row + 1]});
     Index previous = kNone;
     for (Index k = starts[row]; k < starts[row + 1]; ++k) {
       const auto column = static_cast<Index>(sorted[k] >> 32);
