@@ -11,7 +11,7 @@ Floats: TypeAlias = NDArray[np.float64]
 def as_floats(values: Any, what: str) -> Floats:
     if callable(values):
         raise TypeError(f"{what} must be data (a number or an array), not a function")
-    if isinstance(values, np.ma.MaskedArray):
+    if hasattr(values, "filled"):  # a masked array; importing numpy.ma takes longer than a solve
         values = values.astype(np.float64).filled(np.nan)
     if hasattr(values, "__next__"):
         values = list(values)

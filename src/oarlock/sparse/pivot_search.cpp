@@ -14,7 +14,7 @@ constexpr int kEquilibrationSweeps = 3;
 constexpr Index kRowsBetweenCheckpoints = 2000;
 
 /// Pivots are held to the first threshold, which leaves them room to shrink in later matrices.
-/// A front that is swollen with delayed rows lowers it, and at last takes any pivot, so that
+/// Where delayed rows pile up it is lowered, and at last any pivot is taken, so that
 /// delays never make the work cubic in the size of the matrix.
 double threshold_for(Index delayed, Index undelayed) {
   if (delayed > 1000 + 2 * undelayed) return 0;
@@ -51,7 +51,8 @@ class Search {
         values_(values),
         tree_(tree),
         scale_(equilibrate(pattern, values)),
-        place_(pattern.size()) {
+        place_(pattern.size()),
+        delayed_to_(tree.size(), 0) {
     order_.items.reserve(pattern.size());
     order_.starts.reserve(pattern.size() + 1);
   }
@@ -114,7 +115,8 @@ class Search {
     }
 
     const Index parent = tree_.parent(last);
-    const double threshold = threshold_for(delayed, front_.size() - delayed);
+    const Index piled_up = delayed + (parent == kNone ? 0 : delayed_to_[parent]);
+    const double threshold = threshold_for(piled_up, front_.size() - delayed);
     const Index done = front_.eliminate(threshold, parent == kNone || threshold == 0, order_);
     if (parent != kNone) leave_contribution(parent, done, delayed + end - begin - done);
   }
@@ -143,6 +145,7 @@ class Search {
 
   void leave_contribution(Index parent, Index done, Index delayed) {
     const Index size = front_.size();
+    delayed_to_[parent] += delayed;
     const std::size_t values = waiting_values_.size();
     waiting_.push_back({parent, delayed, size - done, waiting_rows_.size(), values});
     waiting_values_.resize(values + triangle_size(size - done));
@@ -157,7 +160,8 @@ class Search {
   std::span<const T> values_;
   const EliminationTree& tree_;
   Array<Real<T>> scale_;
-  Array<Index> place_;  // of each position in the front at hand
+  Array<Index> place_;       // of each position in the front at hand
+  Array<Index> delayed_to_;  // each pivot, by its children so far
   PivotingFront<T> front_;
   std::vector<Contribution> waiting_;
   Array<Index> waiting_rows_;

@@ -100,7 +100,8 @@ std::string describe_outside(double index, std::size_t axis_number, const Range&
 Places locate(const Graph& graph, std::span<const Index> indices, std::span<const Range> axes,
               const BlockInfo& block, std::span<const SetColumn* const> columns, Index elements) {
   if (const auto first = first_of_run(graph, indices[0], columns, elements);
-      first && axes.size() == 1 && contains(axes[0], *first) && contains(axes[0], *first + elements - 1)) {
+      first && axes.size() == 1 && contains(axes[0], *first) &&
+      contains(axes[0], *first + elements - 1)) {
     return {static_cast<Index>(double(block.offset) + *first - double(axes[0].start)), {}};
   }
   IndexProgram program(graph, indices, columns, std::min(elements, kBatch));

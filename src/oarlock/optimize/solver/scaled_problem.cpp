@@ -65,7 +65,7 @@ ScaledProblem::ScaledProblem(const Context& context, const ModelData& data, cons
   for (Index row = 0; row < program.rows; ++row) {
     start.add(values[row], data.rows.lower[row], data.rows.upper[row], scale[row]);
   }
-  stream.upload(start.v, first_v_);
+  stream.upload(std::span(start.v).subspan(program.variables), slacks);
   first_distance_ = stream.upload(start.distance);
   layout_.entry_bounds = stream.upload(start.entry_bounds);
   layout_.bounds = stream.upload(start.bounds);
@@ -127,11 +127,14 @@ bool ScaledProblem::start(Iterate& iterate, double mu) {
   iterate.point.distance = std::move(first_distance_);
   iterate.gradient = std::move(first_gradient_);
   context_.kernels.fill(iterate.duals.z, 1);
-  Array<double> y = on_host<double>(context_.stream, row_scale_);
-  for (Index row = 0; row < layout_.rows; ++row) {
-    y[row] = data_.rows.start[row] * std::abs(objective_scale_) / y[row];
+  context_.kernels.fill(iterate.duals.y, 0);
+  if (has_starting_multipliers()) {
+    Array<double> y = on_host<double>(context_.stream, row_scale_);
+    for (Index row = 0; row < layout_.rows; ++row) {
+      y[row] = data_.rows.start[row] * std::abs(objective_scale_) / y[row];
+    }
+    context_.stream.upload(y, iterate.duals.y);
   }
-  context_.stream.upload(y, iterate.duals.y);
   context_.kernels.measure_iterate(layout_, context_.kkt.jacobian(), mu, iterate);
   return evaluate(iterate.point) && std::isfinite(iterate.errors.dual_sum);
 }

@@ -11,21 +11,27 @@ constexpr double kDiverged = 1e20;
 }  // namespace
 
 std::optional<Status> Termination::check(const Iterate& iterate) {
+  // First, since gradients can fade along the way to infinity.
+  if (has_diverged(iterate)) return Status::kUnbounded;
   if (meets(iterate, {options_.tol, kFeasible, 1, kComplementarity})) return Status::kOptimal;
 
   acceptable_streak_ = is_acceptable(iterate) ? acceptable_streak_ + 1 : 0;
   if (options_.acceptable_iter > 0 && acceptable_streak_ >= options_.acceptable_iter) {
     return Status::kAcceptable;
   }
-
-  const double objective = iterate.point.merit.objective;
-  if (!first_objective_) first_objective_ = objective;
-  if (objective < *first_objective_) {
-    const bool has_plunged = objective < -kDiverged * std::max(1.0, std::abs(*first_objective_)) &&
-                             problem_.violation(iterate.point).relative <= kFeasible;
-    if (has_plunged || iterate.errors.largest_variable > kDiverged) return Status::kUnbounded;
-  }
   return std::nullopt;
+}
+
+bool Termination::has_diverged(const Iterate& iterate) {
+  const double objective = iterate.point.merit.objective;
+  if (!first_objective_) {
+    first_objective_ = objective;
+    first_size_ = iterate.errors.largest_variable;
+  }
+  if (objective >= *first_objective_) return false;
+  if (iterate.errors.largest_variable > std::max(kDiverged, 1e3 * first_size_)) return true;
+  return objective < -kDiverged * std::max(1.0, std::abs(*first_objective_)) &&
+         problem_.violation(iterate.point).relative <= kFeasible;
 }
 
 bool Termination::is_acceptable(const Iterate& iterate) const {

@@ -33,12 +33,14 @@ class Termination {
     double complementarity;
   };
 
+  bool has_diverged(const Iterate& iterate);
   bool meets(const Iterate& iterate, const Tolerances& tolerances) const;
 
   const ScaledProblem& problem_;
   const SolveOptions& options_;
   int acceptable_streak_ = 0;
   std::optional<double> first_objective_;
+  double first_size_ = 0;
 };
 
 }  // namespace oarlock::optimize

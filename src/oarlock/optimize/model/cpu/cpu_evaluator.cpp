@@ -89,14 +89,14 @@ class CpuEvaluator final : public Evaluator {
 
   void jacobian(ConstVector x, Vector out) override {
     run(jacobian_, x);
-    sum(program_.jacobian_terms, out);
+    sum_entries(program_.jacobian_terms, out);
   }
 
   void hessian(ConstVector x, double objective_weight, ConstVector y, Vector diagonal,
                Vector lower) override {
     run(hessian_, x, objective_weight, y);
     sum(program_.hessian_diagonal_terms, diagonal);
-    sum(program_.hessian_terms, lower);
+    sum_entries(program_.hessian_terms, lower);
   }
 
  private:
@@ -121,6 +121,15 @@ class CpuEvaluator final : public Evaluator {
       const Index first = batch.offset + output * batch.pattern->elements + batch.first;
       std::fill_n(terms_.data() + first, batch.count, 0.0);
     }
+  }
+
+  /// For a matrix, in which every entry has a term. Often none has two.
+  void sum_entries(const IndexLists& lists, Vector results) const {
+    if (lists.items.size() > results.size()) return sum(lists, results);
+    double* const out = cpu_data(results);
+    team_.for_ranges(lists.size(), [&](Index begin, Index end) {
+      for (Index k = begin; k < end; ++k) out[k] = terms_[lists.items[k]];
+    });
   }
 
   void sum(const IndexLists& lists, Vector results) const {
