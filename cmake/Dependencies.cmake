@@ -1,16 +1,117 @@
+# Defines oarlock_dep_<name> for each library that is linked: the system's if there is one, else a
+# pinned release built here. OARLOCK_<name>_SOURCE names a release that is already unpacked.
 find_package(Threads REQUIRED)
-function(oarlock_dependency name)
-  cmake_parse_arguments(PARSE_ARGV 1 dep "" "HEADER;LIBRARY" "")
-  find_path(OARLOCK_${name}_INCLUDE ${dep_HEADER} PATH_SUFFIXES suitesparse)
-  find_library(OARLOCK_${name}_LIBRARY ${dep_LIBRARY})
-  add_library(oarlock_dep_${name} INTERFACE)
-  target_include_directories(oarlock_dep_${name} SYSTEM INTERFACE ${OARLOCK_${name}_INCLUDE})
-  target_link_libraries(oarlock_dep_${name} INTERFACE ${OARLOCK_${name}_LIBRARY})
+
+function(oarlock_fail_for_missing name reason)
+  message(FATAL_ERROR "The library ${name} is not installed, and ${reason}. On Debian or Ubuntu, "
+    "this installs all that oarlock needs:\n  sudo apt-get install libhwy-dev libsleef-dev "
+    "libsuitesparse-dev libmetis-dev zlib1g-dev\n")
 endfunction()
-oarlock_dependency(hwy HEADER hwy/highway.h LIBRARY hwy)
-oarlock_dependency(sleef HEADER sleef.h LIBRARY sleef)
-oarlock_dependency(amd HEADER amd.h LIBRARY amd)
-oarlock_dependency(metis HEADER metis.h LIBRARY metis)
-oarlock_dependency(zlib HEADER zlib.h LIBRARY z)
+
+function(oarlock_fetch name url sha256 source_variable)
+  set(folder ${PROJECT_BINARY_DIR}/fetched/${name})
+  if(NOT EXISTS ${folder})
+    if(NOT OARLOCK_FETCH_DEPENDENCIES)
+      oarlock_fail_for_missing(${name} "OARLOCK_FETCH_DEPENDENCIES is off")
+    endif()
+    message(STATUS "Downloading ${url}")
+    file(DOWNLOAD ${url} ${folder}.tar.gz STATUS status TLS_VERIFY ON INACTIVITY_TIMEOUT 30)
+    list(GET status 0 code)
+    if(NOT code EQUAL 0)
+      oarlock_fail_for_missing(${name} "${url} could not be downloaded")
+    endif()
+    file(SHA256 ${folder}.tar.gz found)
+    if(NOT found STREQUAL sha256)
+      oarlock_fail_for_missing(${name} "${url} has the wrong checksum")
+    endif()
+    file(ARCHIVE_EXTRACT INPUT ${folder}.tar.gz DESTINATION ${folder}.partial)
+    file(RENAME ${folder}.partial ${folder})
+  endif()
+  file(GLOB top LIST_DIRECTORIES true ${folder}/*)
+  set(${source_variable} ${top} PARENT_SCOPE)
+endfunction()
+
+function(oarlock_dependency name)
+  cmake_parse_arguments(PARSE_ARGV 1 dep "" "HEADER;LIBRARY;URL;SHA256" "")
+  add_library(oarlock_dep_${name} INTERFACE)
+  set(source ${OARLOCK_${name}_SOURCE})
+  if(NOT source)
+    find_path(OARLOCK_${name}_INCLUDE ${dep_HEADER} PATH_SUFFIXES suitesparse)
+    find_library(OARLOCK_${name}_LIBRARY ${dep_LIBRARY})
+    if(OARLOCK_${name}_INCLUDE AND OARLOCK_${name}_LIBRARY)
+      target_include_directories(oarlock_dep_${name} SYSTEM INTERFACE ${OARLOCK_${name}_INCLUDE})
+      target_link_libraries(oarlock_dep_${name} INTERFACE ${OARLOCK_${name}_LIBRARY})
+      return()
+    endif()
+    oarlock_fetch(${name} ${dep_URL} ${dep_SHA256} source)
+  endif()
+  cmake_language(CALL oarlock_build_${name} ${source})
+endfunction()
+
+# Most of these libraries are a folder of sources, which is simpler to compile than to configure.
+function(oarlock_build_sources name)
+  cmake_parse_arguments(PARSE_ARGV 1 dep "" "" "SOURCES;INCLUDES;DEFINITIONS")
+  file(GLOB sources ${dep_SOURCES})
+  add_library(oarlock_built_${name} STATIC ${sources})
+  target_include_directories(oarlock_built_${name} SYSTEM PUBLIC ${dep_INCLUDES})
+  target_compile_definitions(oarlock_built_${name} PRIVATE ${dep_DEFINITIONS})
+  target_compile_options(oarlock_built_${name} PRIVATE -w)
+  target_link_libraries(oarlock_dep_${name} INTERFACE oarlock_built_${name})
+endfunction()
+
+function(oarlock_build_hwy source)
+  oarlock_build_sources(hwy INCLUDES ${source} SOURCES ${source}/hwy/targets.cc
+    ${source}/hwy/per_target.cc)
+endfunction()
+
+function(oarlock_build_amd source)
+  oarlock_build_sources(amd DEFINITIONS DINT NTIMER
+    INCLUDES ${source}/AMD/Include ${source}/SuiteSparse_config
+    SOURCES ${source}/AMD/Source/*.c ${source}/SuiteSparse_config/SuiteSparse_config.c)
+endfunction()
+
+function(oarlock_build_metis source)
+  oarlock_build_sources(metis INCLUDES ${source}/include
+    SOURCES ${source}/libmetis/*.c ${source}/GKlib/*.c)
+  target_include_directories(oarlock_built_metis PRIVATE ${source}/GKlib ${source}/libmetis)
+endfunction()
+
+function(oarlock_build_zlib source)
+  oarlock_build_sources(zlib INCLUDES ${source} SOURCES ${source}/*.c
+    DEFINITIONS $<$<BOOL:${UNIX}>:HAVE_UNISTD_H>)
+endfunction()
+
+function(oarlock_build_sleef source)
+  include(ExternalProject)
+  set(prefix ${PROJECT_BINARY_DIR}/built/sleef)
+  set(library ${prefix}/lib/${CMAKE_STATIC_LIBRARY_PREFIX}sleef${CMAKE_STATIC_LIBRARY_SUFFIX})
+  ExternalProject_Add(oarlock_built_sleef SOURCE_DIR ${source} PREFIX ${prefix}
+    BUILD_BYPRODUCTS ${library}
+    CMAKE_ARGS -DCMAKE_INSTALL_PREFIX=${prefix} -DCMAKE_INSTALL_LIBDIR=lib
+      -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER} -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}
+      -DCMAKE_BUILD_TYPE=Release -DCMAKE_POSITION_INDEPENDENT_CODE=ON
+      -DCMAKE_POLICY_VERSION_MINIMUM=3.5 -DBUILD_SHARED_LIBS=OFF -DBUILD_TESTS=OFF -DBUILD_DFT=OFF
+      -DBUILD_GNUABI_LIBS=OFF)
+  add_dependencies(oarlock_dep_sleef oarlock_built_sleef)
+  target_link_libraries(oarlock_dep_sleef INTERFACE ${library})
+endfunction()
+
+oarlock_dependency(hwy HEADER hwy/highway.h LIBRARY hwy
+  URL https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz
+  SHA256 566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e)
+oarlock_dependency(sleef HEADER sleef.h LIBRARY sleef
+  URL https://github.com/shibatch/sleef/archive/refs/tags/3.5.1.tar.gz
+  SHA256 415ee9b1bcc5816989d3d4d92afd0cd3f9ee89cbd5a33eb008e69751e40438ab)
+oarlock_dependency(amd HEADER amd.h LIBRARY amd
+  URL https://github.com/DrTimothyAldenDavis/SuiteSparse/archive/refs/tags/v5.12.0.tar.gz
+  SHA256 5fb0064a3398111976f30c5908a8c0b40df44c6dd8f0cc4bfa7b9e45d8c647de)
+oarlock_dependency(metis HEADER metis.h LIBRARY metis
+  URL https://karypis.github.io/glaros/files/sw/metis/metis-5.1.0.tar.gz
+  SHA256 76faebe03f6c963127dbb73c13eab58c9a3faeae48779f049066a21c087c5db2)
+oarlock_dependency(zlib HEADER zlib.h LIBRARY z
+  URL https://github.com/madler/zlib/releases/download/v1.3.1/zlib-1.3.1.tar.gz
+  SHA256 9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23)
+
+# Targets that add nothing for these kernels, or whose vectors have no size at compile time.
 target_compile_definitions(oarlock_dep_hwy INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

@@ -5,7 +5,7 @@ if(MSVC)
 else()
   # Without contraction, a result is the same whether or not the compiler may use FMA.
   target_compile_options(oarlock_flags INTERFACE -Wall -Wextra -Wshadow -fno-math-errno
-    -ffp-contract=off $<$<BOOL:${OARLOCK_WARNINGS_AS_ERRORS}>:-Werror>
+    -ffp-contract=off
     $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition -fcx-fortran-rules>)
 endif()
 

@@ -1,1 +1,14 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
 
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(oarlock_tests ${test_sources})
+oarlock_link_layers(oarlock_tests)
+target_include_directories(oarlock_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(oarlock_tests PRIVATE GTest::gmock GTest::gtest_main oarlock_dep_hwy)
+target_compile_options(oarlock_tests PRIVATE -O1) # quicker to compile
+gtest_discover_tests(oarlock_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+# Built here for the linter. tests/python/test_packaging.py builds it against an installation.
+add_executable(hanging_chain ${PROJECT_SOURCE_DIR}/examples/find_package/hanging_chain.cpp)
+target_link_libraries(hanging_chain PRIVATE oarlock::oarlock)

@@ -13,6 +13,8 @@ namespace oarlock {
 namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
+/// A job that needs no more than this gains nothing from huge pages.
+constexpr std::size_t kSmallJob = 2 * kHugePage;
 /// About the time of the 512 small faults that one huge page saves.
 constexpr double kSlowFaultSeconds = 1.2e-3;
 
@@ -29,8 +31,9 @@ MemoryRegion::MemoryRegion(std::size_t bytes, bool may_use_small_pages)
   const auto address = reinterpret_cast<std::uintptr_t>(mapping_);
   begin_ = static_cast<char*>(mapping_) + (whole_pages(address) - address);
   end_ = begin_ + bytes;
-  timed_until_ = may_use_small_pages ? begin_ : end_;
-  madvise(begin_, bytes, MADV_HUGEPAGE);  // Only a hint: small pages work as well.
+  char* const first_huge = may_use_small_pages ? begin_ + kSmallJob : begin_;
+  timed_until_ = may_use_small_pages ? first_huge : end_;
+  madvise(first_huge, end_ - first_huge, MADV_HUGEPAGE);  // Only a hint: small pages work as well.
 }
 
 MemoryRegion::~MemoryRegion() { munmap(mapping_, mapped_); }

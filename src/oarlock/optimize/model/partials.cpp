@@ -57,7 +57,7 @@ Rule unary_rule(Op op, const Term& f, const Term& a) {
     case Op::kNegate: return {-1};
     case Op::kAbs: return {1 - 2 * call(Op::kLess, a, 0)};
     case Op::kSqrt: return root_rule(0.5 / f, -2);
-    case Op::kCbrt: return reciprocal_rule((1.0 / 3) / square(f), -6 / f);
+    case Op::kCbrt: return reciprocal_rule((1.0 / 3) / square(f), -2 / f);
     case Op::kExp: return {f, f};
     case Op::kExp2: return {ln2 * f, ln2 * ln2 * f};
     case Op::kExp10: return {ln10 * f, ln10 * ln10 * f};

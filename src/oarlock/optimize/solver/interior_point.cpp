@@ -72,6 +72,25 @@ class InteriorPoint {
   std::optional<Restoration> restoration_;
 };
 
+/// An objective can run away while the rows are still far from met. The rows alone then tell an
+/// unbounded problem from an infeasible one.
+void check_unbounded(const ModelData& data, const Program& program, const SolveOptions& options,
+                     Progress& progress, Solution& solution) {
+  progress.log_remark("The iterates diverge. Checking whether the constraints can be met.");
+  ModelData rows_alone = data;
+  std::erase_if(rows_alone.patterns, [](const auto& pattern) { return pattern->is_objective(); });
+  const Program rows_program(rows_alone, Team(1));
+  Solution check;
+  InteriorPoint(rows_alone, rows_program, options, progress, solution.statistics).solve(check);
+  if (check.status != Status::kInfeasible) return;
+
+  Stream stream(data.device);
+  check.objective =
+      make_evaluator(stream, program, data.parameters)->objective(stream.upload(check.x));
+  check.statistics = solution.statistics;
+  solution = std::move(check);
+}
+
 }  // namespace
 
 Solution solve_interior_point(const ModelData& data, const Program& program,
@@ -84,6 +103,9 @@ Solution solve_interior_point(const ModelData& data, const Program& program,
 
   Solution solution;
   InteriorPoint(data, program, options, progress, solution.statistics).solve(solution);
+  if (solution.status == Status::kUnbounded && solution.primal_infeasibility > kFeasible) {
+    check_unbounded(data, program, options, progress, solution);
+  }
   solution.iterations = progress.iterations();
   solution.device = data.device.name();
   solution.owner = data.identity;

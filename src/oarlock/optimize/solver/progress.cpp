@@ -63,6 +63,10 @@ void Progress::log_iteration(const ScaledProblem& problem, const Point& point, c
       step.norm, shift.c_str(), step.dual_length, step.primal_length, step.kind, step.trials));
 }
 
+void Progress::log_remark(std::string_view remark) const {
+  if (options_.print_level >= kIterationLevel) write(remark);
+}
+
 void Progress::log_solution(const Solution& solution) const {
   if (options_.print_level > 0) write(concat(lines_ > 0 ? "\n" : "", solution.summary()));
 }

@@ -30,6 +30,7 @@ class Progress {
   void log_model(const ModelData& data, const Program& program) const;
   /// `point` is the phase's iterate as a point of `problem`. They differ in restoration.
   void log_iteration(const ScaledProblem& problem, const Point& point, const Phase& phase);
+  void log_remark(std::string_view remark) const;
   void log_solution(const Solution& solution) const;
 
  private:

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.25)
+project(hanging_chain LANGUAGES CXX)
+
+find_package(oarlock 0.1 REQUIRED)
+
+add_executable(hanging_chain hanging_chain.cpp)
+target_link_libraries(hanging_chain PRIVATE oarlock::oarlock)

@@ -1,0 +1,80 @@
+#include "oarlock/core/team.h"
+
+#include <atomic>
+#include <cmath>
+#include <functional>
+#include <thread>
+
+#include "oarlock/core/threads.h"
+#include "support/errors.h"
+
+namespace oarlock {
+namespace {
+
+double wavy_sum(Team team, std::size_t count) {
+  const auto part = [](Index begin, Index end) {
+    double sum = 0;
+    for (Index k = begin; k < end; ++k) sum += std::sin(k) * k;
+    return sum;
+  };
+  return team.reduce(count, part, std::plus<>());
+}
+
+TEST(Team, RunsEachTaskOnceWithDistinctMembers) {
+  for (const int size : {1, 2, 7}) {
+    for (const Index tasks : {0, 1, 3, 1000}) {
+      std::vector<int> runs(tasks, 0);
+      std::vector<std::atomic<int>> busy(size);
+      Team(size).for_each(tasks, [&](Index task, int member) {
+        EXPECT_EQ(busy.at(member)++, 0);
+        ++runs[task];
+        --busy[member];
+      });
+      EXPECT_THAT(runs, testing::Each(1));
+    }
+  }
+}
+
+TEST(Team, UsesASecondThread) {
+  // Neither task can end before the other has begun.
+  std::atomic<int> begun{0};
+  Team(2).for_each(2, [&](Index /*task*/, int /*member*/) {
+    for (++begun; begun < 2;) std::this_thread::yield();
+  });
+  EXPECT_EQ(begun, 2);
+}
+
+TEST(Team, SumsInOneOrderForAnySize) {
+  const double alone = wavy_sum(Team(1), 100'003);
+  for (const int size : {2, 3, 16}) EXPECT_EQ(wavy_sum(Team(size), 100'003), alone);
+}
+
+TEST(Team, PassesAnExceptionOnAndStaysUsable) {
+  const auto fail = [] {
+    Team(3).for_each(100, [](Index task, int /*member*/) {
+      if (task == 77) throw std::runtime_error("task 77");
+    });
+  };
+  EXPECT_THAT(fail, throws<std::runtime_error>("task 77"));
+  EXPECT_EQ(wavy_sum(Team(3), 50'000), wavy_sum(Team(1), 50'000));
+}
+
+TEST(Team, ServesNestedAndConcurrentLoops) {
+  const double expected = wavy_sum(Team(1), 5000);
+  const auto work = [&] {
+    for (int round = 0; round < 50; ++round) {
+      Team(2).for_each(4, [&](Index, int) { EXPECT_EQ(wavy_sum(Team(2), 5000), expected); });
+    }
+  };
+  std::thread other(work);
+  work();
+  other.join();
+}
+
+TEST(Threads, RefusesCountsOutOfRange) {
+  EXPECT_THAT([] { set_num_threads(0); }, throws<std::invalid_argument>("from 1 to 256, not 0"));
+  EXPECT_THAT([] { set_num_threads(257); }, throws<std::invalid_argument>("not 257"));
+}
+
+}  // namespace
+}  // namespace oarlock

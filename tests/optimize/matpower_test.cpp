@@ -1,0 +1,73 @@
+#include <random>
+
+#include "oarlock/optimize/optimize.h"
+#include "support/errors.h"
+
+namespace oarlock::optimize {
+namespace {
+
+constexpr std::string_view kCase = R"(function mpc = two
+mpc.version = '2';
+mpc.baseMVA = 100;
+mpc.bus_name = {'it''s; a % [name'; "b"};
+mpc.bus = [
+  7 3  0 0 0 0 1 1 0 1 1 1.1 0.9;
+  4 1 50 0 0 0 1 1 0 1 1 1.1 0.9;  % the load
+];
+mpc.gen = [7, 0, 0, Inf, -Inf, 1, 100, 1, 200, ...
+  0];
+mpc.gencost = [2 0 0 3 1d-2 +20 5.];
+%{
+mpc.baseMVA = 1;
+%}
+mpc.branch = [7 4 0 .1 0 0 0 0 0 0 1 -360 30];
+)";
+
+TEST(Matpower, ALosslessLineCostsWhatItsLoadDoes) {
+  const grid::OptimalPowerFlow problem(parse_matpower(kCase, "two.m"));
+  const Solution solution = problem.model().solve({.print_level = 0});
+  const grid::OperatingPoint point = problem.operating_point(solution);
+  EXPECT_NEAR(solution.objective, 0.01 * 50 * 50 + 20 * 50 + 5, 1e-5);
+  EXPECT_NEAR(point.price[1], 2 * 0.01 * 50 + 20, 1e-6);
+  EXPECT_NEAR(point.vm[0] * point.vm[1] * std::sin(-point.va[1]) / 0.1, 0.5, 1e-8);
+}
+
+TEST(Matpower, EveryTruncationIsAnErrorWithItsPlace) {
+  for (std::size_t length = 0; length <= kCase.rfind(']'); ++length) {
+    EXPECT_THAT([&] { parse_matpower(kCase.substr(0, length), "two.m"); },
+                throws<FormatError>("two.m, line "))
+        << length;
+  }
+}
+
+TEST(Matpower, DamagedTextIsReadOrRefusedButNeverCrashes) {
+  constexpr std::string_view kCharacters = "0123456789-+.eE[]{}();,%'\"\n\r =#";
+  std::mt19937 random(12);
+  int solved = 0;
+  int refused = 0;
+  for (int round = 0; round < 3000; ++round) {
+    std::string text(kCase);
+    for (int edit = 0; edit <= round % 3; ++edit) {
+      text.replace(random() % text.size(), random() % 3, random() % 3,
+                   kCharacters[random() % kCharacters.size()]);
+    }
+    try {
+      const grid::OptimalPowerFlow problem(parse_matpower(text, "damaged.m"));
+      solved += problem.model().solve({.max_iter = 50, .print_level = 0}).success() ? 1 : 0;
+    } catch (const FormatError&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(solved, 100);
+  EXPECT_GT(refused, 100);
+}
+
+TEST(Case, IsCheckedWhenBuiltInMemory) {
+  grid::Case edited = parse_matpower(kCase, "two.m");
+  edited.branches[0].to = 2;
+  EXPECT_THAT([&] { return grid::OptimalPowerFlow(edited); },
+              throws<std::invalid_argument>("branches[0]: its bus is at place 2"));
+}
+
+}  // namespace
+}  // namespace oarlock::optimize

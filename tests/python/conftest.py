@@ -1,0 +1,49 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The reference data and checkers, which are not part of the repository."""
+    folder = ROOT.parent / "shared" / "optimize"
+    if not folder.is_dir():
+        pytest.skip("the reference data in ../shared is absent")
+    return folder
+
+
+@pytest.fixture
+def case_text():
+    return (ROOT / "examples" / "four_bus.m").read_text()
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_case(content, name="case.m"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write_case
+
+
+@pytest.fixture(scope="session")
+def python():
+    def run(*arguments, **options):
+        command = [sys.executable, "-B", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+    return run
