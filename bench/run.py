@@ -72,7 +72,8 @@ def measure_chain(settings: Settings) -> Iterator[Result]:
     objective = ours[0]["objective"]
     yield Result(
         "Luksan-Vlcek 100,000, build and solve",
-        f"{objective:.10f}; {seconds:.3f} s, peer {peer_seconds:.2f} s: {peer_seconds / seconds:.1f}x",
+        f"{objective:.10f}; {seconds:.3f} s, "
+        f"peer {peer_seconds:.2f} s: {peer_seconds / seconds:.1f}x",
         f"{LUKSAN_VLCEK_OPTIMUM}; 15x",
         abs(objective - LUKSAN_VLCEK_OPTIMUM) < 1e-10 and peer_seconds >= 15 * seconds,
     )

@@ -29,8 +29,8 @@ constraints = Model.constraints
 violation = Model.violation
 
 multipliers = Solution.multipliers
-multipliers_L = Solution.multipliers_L
-multipliers_U = Solution.multipliers_U
+multipliers_L = Solution.multipliers_L  # noqa: N816
+multipliers_U = Solution.multipliers_U  # noqa: N816
 solution = Solution.__getitem__
 
 
