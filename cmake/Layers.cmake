@@ -6,7 +6,7 @@ else()
   # Without contraction, a result is the same whether or not the compiler may use FMA.
   target_compile_options(oarlock_flags INTERFACE -Wall -Wextra -Wshadow -fno-math-errno
     -ffp-contract=off
-    $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition -fcx-fortran-rules>)
+    $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 endif()
 
 # oarlock_layer(<name> [USES <layer>...] [LINKS <target>...])

@@ -18,7 +18,8 @@ void bind_grid(nb::module_& module) {
       .def_prop_ro("buses", [](const grid::Case& self) { return self.buses.size(); })
       .def_prop_ro("generators", [](const grid::Case& self) { return self.generators.size(); })
       .def_prop_ro("branches", [](const grid::Case& self) { return self.branches.size(); });
-  module.def("read_matpower", read_matpower, Released());
+  module.def("read_matpower", read_matpower, Released(),
+             nb::sig("def read_matpower(path: str, /) -> Case"));
 
   nb::class_<grid::OptimalPowerFlow>(module, "OptimalPowerFlow")
       .def(nb::init<const grid::Case&, const Device&>(), Released())

@@ -59,6 +59,19 @@ def test_an_island_with_load_is_infeasible(write, case_text):
     assert solve(write(island)).solution.status == "infeasible"
 
 
+def test_an_island_gets_a_reference_of_its_own(write, case_text):
+    bus = "{} 2 {} 0 0 0 1 1 0 220 1 1.07 0.93;"
+    text = case_text.replace("mpc.bus = [", "mpc.bus = [" + bus.format(1, 0) + bus.format(2, 50))
+    text = text.replace("mpc.gen = [", "mpc.gen = [1 0 0 90 -90 1 100 1 90 0;")
+    text = text.replace("mpc.gencost = [", "mpc.gencost = [2 0 0 3 0 10 0;")
+    result = solve(
+        write(text.replace("mpc.branch = [", "mpc.branch = [1 2 0 .1 0 0 0 0 0 0 1 0 0;"))
+    )
+    assert result.va[0] == 0
+    alone = solve(write(case_text)).solution.objective
+    assert result.solution.objective == pytest.approx(alone + 10 * 50)
+
+
 SAVED_AS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
@@ -101,6 +114,11 @@ def test_a_file_as_people_save_it_gives_the_same_answer(write, case_text, form):
         ("35 25;", "35 25; 2 0 0 1 0; 2 0 0 1 0;", "costs of reactive power"),
         ("3 0.030 35 25", "4 0.030 35 25", "mpc.gencost, row 2: it ends before column 8"),
         ("2 0 0 3 0.030 35 25", "1 0 0 3 0 0 1 9 2 10", "not convex"),
+        ("0.012 18 40", "0,012 18 0", "row 1: it states 3 cost terms but goes on in column 8"),
+        ("3 0.012 18 40", "2 0.012 18 40", "row 1: it states 2 cost terms but goes on"),
+        ("2 0 0 3 0.012 18 40", "1 0 0 0 0 0 0", "the number of cost terms"),
+        ("-30 30;\n ", "-30 30 ", "mpc.branch, row 1: it has 52 columns"),
+        ("= 100;", "= 100; mpc.areas = [1] '; mpc.bus(1) = 0; % it's", "mpc.bus(1) = 0"),
         ("mpc.gencost", "mpc.areas", "without mpc.gencost"),
     ],
 )

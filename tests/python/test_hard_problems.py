@@ -104,6 +104,7 @@ def test_a_maximum_keeps_its_sign():
     [
         (lambda a, b: b**2 - a, [(lambda a, b: a - b, 0, INF)]),
         (lambda a, b: a, []),
+        (lambda a, b: 1e-4 * a, []),
         (lambda a, b: -exa.exp(a), []),
         (lambda a, b: -a, [lambda a, b: b - a**2]),
     ],
@@ -120,6 +121,7 @@ def test_unbounded(objective, rows):
         [(lambda a, b: a**2 + b**2, -INF, 1), (lambda a, b: (a - 3) ** 2 + b**2, -INF, 1)],
         [lambda a, b: a - 1, lambda a, b: a - 2],
         [lambda a, b: a - 1, lambda a, b: a - 1.0001],
+        [(lambda a, b: a, 1e7, 1e7), (lambda a, b: a, 1e7 + 5, 1e7 + 5)],
         [lambda a, b: a**2 + 1],
         [lambda a, b: exa.Constant(1)],
     ],
@@ -140,3 +142,34 @@ def test_a_dense_row():
     solution = core.solve(print_level=0)
     np.testing.assert_allclose(solution.x, 0.25, atol=1e-7)
     assert solution.y == pytest.approx([math.log(4) - 1])
+
+
+def test_proportional_rows_never_give_a_false_optimum():
+    """Their pivot is rounding noise, and multipliers of 1e15 can cancel any gradient."""
+    random = np.random.default_rng(0)
+    for _ in range(1500):
+        a, b = random.integers(1, 8, 2)
+        factor, rhs = random.choice([3, 0.1, 0.3, 7, 100]), random.integers(1, 10) / 10
+        rows = [
+            (lambda u, v, k=k, a=a, b=b: k * (a * u + b * v), k * rhs, k * rhs) for k in (1, factor)
+        ]
+        start = random.integers(-3, 4, 2)
+        solution, _ = solve(lambda u, v: u, rows, start, lvar=[0, -100], uvar=[1, 100])
+        assert_optimal(solution, [0, rhs / b], 0)
+
+
+def test_a_zero_row_beside_an_inequality_with_no_interior():
+    rows = [lambda a, b: a - a, (lambda a, b: 3 * a + b, -INF, 5.1), (lambda a, b: b, -INF, 1.1)]
+    solution, _ = solve(
+        lambda a, b: 3 * a + 0.34 * a**2 + b, rows, (-1.7, 10.1), lvar=[-2, 1.1], uvar=[2, INF]
+    )
+    assert_optimal(solution, [-2, 1.1], -3.54)
+
+
+def test_a_stall_at_the_level_of_rounding_ends_soon():
+    far = 1.234567e11
+    solution, _ = solve(
+        lambda a, b: (a - far) ** 2 / 1e11, [lambda a, b: 1.1 * a - 0.7 * b + 0.3], start=(1, 1)
+    )
+    assert solution.iterations < 30
+    assert solution.x[0] == pytest.approx(far)

@@ -111,6 +111,7 @@ def test_terms_are_added_to_rows_by_their_own_numbers():
     core.add_con(rows, lambda i: (i + 2, 100), over=range(2))
     assert rows_at(core, [1, 2, 4]) == [100, 107, 4]
     assert rows.row_offset == -1
+    assert core.add_con(x[i] for i in exa.product(range(1, 3))).row_offset == 1
 
 
 def test_a_generator_defines_variables():

@@ -99,7 +99,7 @@ from oarlock.optimize._functions import (
 from oarlock.optimize._index_sets import Product, product
 from oarlock.optimize._model import Model
 from oarlock.optimize._node import Constant, Node, TupleNode
-from oarlock.optimize._options import available_solvers
+from oarlock.optimize._options import available_solvers, install_solver
 from oarlock.optimize._solution import Solution
 from oarlock.optimize._tracing import trace
 
@@ -160,6 +160,7 @@ __all__ = [
     "get_value",
     "gradient",
     "hypot",
+    "install_solver",
     "inv",
     "log",
     "log1p",

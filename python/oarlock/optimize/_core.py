@@ -63,12 +63,19 @@ class Core(Named):
     Args:
         backend: ``"serial"`` (the default), ``"cpu"`` for all threads, or an `oarlock.Device`.
         minimize: False maximizes.
+        cache: Ignored. In examodels it works around a start-up time that oarlock does not have.
 
     A *body* is a function of the index, a generator expression, or a ready node. It is called
     once, on a symbolic index, and stands for every element of its index set.
     """
 
-    def __init__(self, backend: str | _native.Device | None = None, minimize: bool = True) -> None:
+    def __init__(
+        self,
+        backend: str | _native.Device | None = None,
+        minimize: bool = True,
+        *,
+        cache: object = None,
+    ) -> None:
         self._core = _native.Core(device_for(backend), bool(minimize))
         self._names = {}
 
@@ -142,7 +149,8 @@ class Core(Named):
             self._add_terms(args[0], *_body_and_set(args[1:], over))
             return self._remember(name, args[0])
         if args and isinstance(args[0], (numbers.Integral, range)) and over is None:
-            body, elements = 0, elements_of(Product(*_axes_of(args, "add_con")))
+            axes = _axes_of(args, "add_con")
+            body, elements = 0, elements_of(Product(*axes) if len(axes) > 1 else axes[0])
         else:
             body, elements = _body_and_set(args, over)
         shape = tuple(len(range(*axis)) for axis in elements.native.axes)

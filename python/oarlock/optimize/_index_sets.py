@@ -6,6 +6,7 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -80,14 +81,15 @@ def _table(rows: int, columns: Mapping[str, NDArray[Any]]) -> IndexSet:
 
 
 def _column(values: Sequence[Any]) -> NDArray[Any]:
-    """A missing value becomes NaN, which is an error if the body reads the column."""
+    """Among numbers, anything else becomes NaN, which is an error if the body reads the column."""
     kinds = set(map(type, values))
     if all(issubclass(kind, (numbers.Integral, np.bool_)) for kind in kinds):
         integers = np.array(values)
         return integers if integers.dtype.kind in "bi" else integers.astype(np.float64)
-    if all(issubclass(kind, (numbers.Real, np.bool_, type(None))) for kind in kinds):
-        return np.array(values, dtype=np.float64)
-    return np.empty(len(values), dtype=object)
+    numeric = {kind for kind in kinds if issubclass(kind, (numbers.Real, np.bool_, Decimal))}
+    if not numeric and type(None) not in kinds:
+        return np.empty(len(values), dtype=object)
+    return np.array([value if type(value) in numeric else math.nan for value in values], np.float64)
 
 
 def _field_names(row: Any) -> Sequence[str]:
@@ -112,6 +114,8 @@ def _field_names(row: Any) -> Sequence[str]:
 
 
 def _from_array(array: NDArray[Any]) -> Elements:
+    if hasattr(array, "filled") and any(np.ma.getmaskarray(array).tobytes()):
+        raise ValueError("the index set has masked entries; leave them out or fill them")
     if array.ndim == 1 and array.dtype.names:
         columns = {name: array[name] for name in array.dtype.names}
         return Elements(_table(len(array), columns), _element_with(array.dtype.names))
@@ -134,10 +138,7 @@ def _from_rows(rows: Sequence[Any]) -> Elements:
     if isinstance(first, np.void):
         return _from_array(np.array(rows))
     if isinstance(first, (numbers.Real, np.bool_)):
-        column = _column(rows)
-        if column.dtype.kind == "O":
-            raise TypeError("the index set mixes numbers with other things")
-        return _from_array(column)
+        return _from_array(_column(rows))
     if type(first) in (tuple, list):
         for number, row in enumerate(rows):
             if len(row) != len(first):

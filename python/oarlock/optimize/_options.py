@@ -24,6 +24,11 @@ def solver_named(solver: str | None) -> str:
     return solver or "ipopt"
 
 
+def install_solver(name: str) -> None:
+    """Checks the name. There is nothing to install."""
+    solver_named(name)
+
+
 def native_options(options: Mapping[str, Any]) -> SolveOptions:
     result = SolveOptions()
     for name, value in options.items():

@@ -13,6 +13,7 @@ from oarlock._native import Expr
 from oarlock.optimize._index_sets import Elements, Product, ProductCursor
 from oarlock.optimize._node import Node, TupleNode
 
+_FILTER = "a body cannot have an `if` filter; filter the index set instead"
 _SOURCES = (range, list, tuple, np.ndarray, Product)
 
 
@@ -38,19 +39,22 @@ def trace(function: Callable[..., Any]) -> Any:
 
 
 @functools.lru_cache(maxsize=256)
-def _loops_around_yield(code: types.CodeType) -> int:
+def _require_one_plain_loop(code: types.CodeType) -> None:
     instructions = list(dis.get_instructions(code))
     at = next(each.offset for each in instructions if each.opname == "YIELD_VALUE")
-    return sum(
-        each.opname == "FOR_ITER" and each.offset < at < each.argval for each in instructions
-    )
+    before = [each for each in instructions if each.offset < at]
+    loops = [each.offset for each in before if each.opname == "FOR_ITER" and each.argval > at]
+    if len(loops) > 1:
+        raise TypeError("a body cannot have more than one `for`; loop over `product(...)` instead")
+    # A filter goes back to the head of the loop without yielding.
+    if any("JUMP" in each.opname and each.argval <= min(loops, default=0) for each in before):
+        raise TypeError(_FILTER)
 
 
 def _frame_of(generator: Any) -> types.FrameType:
     if generator.gi_code.co_name != "<genexpr>":
         raise TypeError("a body must be a generator expression, not a function that yields")
-    if _loops_around_yield(generator.gi_code) > 1:
-        raise TypeError("a body cannot have more than one `for`; loop over `product(...)` instead")
+    _require_one_plain_loop(generator.gi_code)
     if inspect.getgeneratorstate(generator) != inspect.GEN_CREATED:
         raise TypeError("the generator expression has already been iterated")
     frame: types.FrameType = generator.gi_frame
@@ -73,7 +77,8 @@ def source_of(generator: Any) -> Any:
             f"the generator's index set cannot be recovered from a {type(iterator).__name__}; "
             "pass a function and `over=`"
         )
-    return arguments[0][position[0] :] if position and position[0] else arguments[0]
+    source: Any = arguments[0]
+    return source[position[0] :] if position and position[0] else source
 
 
 def _run_generator(generator: Any, element: Node) -> Any:
@@ -87,7 +92,7 @@ def _run_generator(generator: Any, element: Node) -> Any:
     copy = types.FunctionType(frame.f_code, frame.f_globals, closure=closure)
     for result in copy(iter([element])):
         return result
-    raise TypeError("a body cannot have an `if` filter; filter the index set instead")
+    raise TypeError(_FILTER)
 
 
 def call_body(body: Any, over: Elements) -> Any:

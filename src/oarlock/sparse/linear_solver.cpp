@@ -54,6 +54,7 @@ class CpuLinearSolver final : public LinearSolver<T> {
           *factors_, values_, cpu_span(weights), cpu_span(rhs.slice(first, size)),
           cpu_span(solution.slice(first, size)), tolerance);
       worst.error = std::max(worst.error, accuracy.error);
+      worst.amplification = std::max(worst.amplification, accuracy.amplification);
       worst.solves += accuracy.solves;
     }
     return worst;

@@ -15,6 +15,9 @@ struct Accuracy {
   /// max_i |b − Ax|_i / (‖b‖∞ + min((|A||x|)_i, 10⁶ ‖b‖∞)), with every row times its weight.
   /// The cap makes a singular matrix, whose solution is huge, show as a large error.
   double error = 0;
+  /// max_i (|A||x|)_i / ‖b‖∞. Where it nears 1/ε, b is lost in the rounding of Ax, so the matrix
+  /// is numerically singular however small the residual looks.
+  double amplification = 0;
   /// Uses of the factors, the first included.
   int solves = 0;
 };

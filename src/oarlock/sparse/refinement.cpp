@@ -112,7 +112,7 @@ Accuracy Refinement<T>::solve(Ldlt<T>& factors, std::span<const T> values,
     residual = measure(system, solution);
     if (residual.error > before / 100) break;
   }
-  return {residual.error, solves};
+  return {residual.error, residual.largest_terms / system.rhs_norm, solves};
 }
 
 template <class T>
@@ -121,7 +121,7 @@ typename Refinement<T>::Residual Refinement<T>::measure(const System& system,
   T* const residuals = basis(0);
   const double cap = kLargestAmplification * system.rhs_norm;
   const auto part = [&](Index begin, Index end) {
-    Residual result{0, 0};
+    Residual result{0, 0, 0};
     for (Index row = begin; row < end; ++row) {
       T product = system.values[row] * solution[row];
       Real<T> terms = magnitude(product);
@@ -132,14 +132,17 @@ typename Refinement<T>::Residual Refinement<T>::measure(const System& system,
       });
       const T residual = system.weight(row) * (system.rhs[row] - product);
       residuals[row] = residual;
-      const double scale = system.rhs_norm + std::min<double>(system.weight(row) * terms, cap);
+      terms *= system.weight(row);
+      result.largest_terms = std::max<double>(result.largest_terms, terms);
+      const double scale = system.rhs_norm + std::min<double>(terms, cap);
       if (magnitude(residual) > result.error * scale) result.error = magnitude(residual) / scale;
       result.squared_norm += squared_modulus(residual);
     }
     return result;
   };
   Residual total = team_.reduce(solution.size(), part, [](Residual a, Residual b) {
-    return Residual{std::max(a.error, b.error), a.squared_norm + b.squared_norm};
+    return Residual{std::max(a.error, b.error), a.squared_norm + b.squared_norm,
+                    std::max(a.largest_terms, b.largest_terms)};
   });
   if (!std::isfinite(total.squared_norm)) total.error = std::numeric_limits<double>::infinity();
   return total;

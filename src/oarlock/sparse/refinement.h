@@ -32,6 +32,7 @@ class Refinement {
   struct Residual {
     double error;
     double squared_norm;
+    double largest_terms;
   };
 
   /// Leaves the weighted residual in the first basis vector.

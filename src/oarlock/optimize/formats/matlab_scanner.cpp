@@ -207,12 +207,15 @@ MatlabMatrix MatlabScanner::matrix(std::string_view what) {
 
 void MatlabScanner::skip_statement(std::string_view what) {
   const int first_line = line_;
+  char last_taken = '=';
   for (int depth = 0; !at_statement_end() || depth > 0;) {
     if (at_end()) {
       fail(line_, concat("the file ends inside ", what, ", which starts on line ", first_line,
                          "; is it truncated?"));
     }
-    const char previous = place_ > 0 ? text_[place_ - 1] : ' ';
+    // A blank before a quote starts a string only inside brackets.
+    const char previous = depth > 0 ? text_[place_ - 1] : last_taken;
+    last_taken = peek();
     const bool is_transpose = is_name_part(previous) || is_one_of(previous, ")]}'");
     if (at_line_end()) {
       take_line_end();

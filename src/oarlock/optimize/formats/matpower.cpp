@@ -159,12 +159,16 @@ class CaseBuilder {
       scanner_.fail(base.line, "mpc.baseMVA must be one positive number");
     }
     case_.base_mva = base.numbers[0];
-    for (const Row& row : rows("bus")) add_bus(row);
-    const std::vector<Row> generators = rows("gen");
+    for (const Row& row : rows("bus", 25)) add_bus(row);
+    const std::vector<Row> generators = rows("gen", 25);
     const std::vector<Row> costs = rows("gencost");
     require_one_cost_each(generators.size(), costs.size());
-    for (std::size_t k = 0; k < generators.size(); ++k) add_generator(generators[k], costs[k]);
-    for (const Row& row : rows("branch")) add_branch(row);
+    const bool is_padded = std::all_of(costs.begin(), costs.end(), [&](const Row& row) {
+      return row.size() == costs.front().size();
+    });
+    for (std::size_t k = 0; k < generators.size(); ++k)
+      add_generator(generators[k], costs[k], is_padded);
+    for (const Row& row : rows("branch", 21)) add_branch(row);
     try {
       case_.validate();
     } catch (const std::invalid_argument& error) {
@@ -184,11 +188,15 @@ class CaseBuilder {
                          name == "gencost" ? ", which an optimal power flow needs" : ""));
   }
 
-  std::vector<Row> rows(std::string_view name) const {
+  std::vector<Row> rows(std::string_view name, std::size_t most_columns = SIZE_MAX) const {
     const MatlabMatrix& matrix = table(name);
     std::vector<Row> result;
     for (std::size_t k = 0; k < matrix.rows.size(); ++k) {
       const Row& row = result.emplace_back(scanner_, name, matrix, k);
+      if (row.size() > most_columns) {
+        row.fail(concat("it has ", row.size(), " columns, but the table has at most ", most_columns,
+                        "; are two rows on one line with no ';' between them?"));
+      }
       // A cost row states its own length.
       if (row.size() != result.front().size() && name != "gencost") {
         row.fail(concat("it has ", row.size(), " columns but row 1 has ", result.front().size()));
@@ -229,7 +237,7 @@ class CaseBuilder {
     case_.buses.push_back(bus);
   }
 
-  void add_generator(const Row& row, const Row& cost) {
+  void add_generator(const Row& row, const Row& cost, bool is_padded) {
     grid::Generator generator{.bus = bus_at(row, 1, "bus"),
                               .in_service = row.number(8, "status") > 0,
                               .pmin = row.limit(10, "Pmin"),
@@ -239,7 +247,7 @@ class CaseBuilder {
     row.check([&] { case_.validate(generator); });
     if (case_.is_live(generator)) {
       refuse_capability_curve(row);
-      generator.cost = read_cost(cost);
+      generator.cost = read_cost(cost, is_padded);
       cost.check([&] { generator.cost.validate(); });
     }
     case_.generators.push_back(std::move(generator));
@@ -251,9 +259,12 @@ class CaseBuilder {
     }
   }
 
-  static grid::Cost read_cost(const Row& row) {
+  /// Zeros may follow the terms if they give all rows one length. Anything else there is more
+  /// likely a slip, such as a decimal comma, that has shifted the terms.
+  static grid::Cost read_cost(const Row& row, bool is_padded) {
     const bool is_piecewise = row.whole(1, "the cost model", 1, 2) == 1;
-    const auto count = static_cast<std::size_t>(row.whole(4, "the number of cost terms", 0, 1e6));
+    const auto count = static_cast<std::size_t>(
+        row.whole(4, "the number of cost terms", is_piecewise ? 2 : 0, 1e6));
     grid::Cost cost;
     for (std::size_t k = 0; k < count; ++k) {
       if (is_piecewise) {
@@ -262,6 +273,10 @@ class CaseBuilder {
       } else {
         cost.coefficients.push_back(row.number(4 + count - k, "a cost coefficient"));
       }
+    }
+    for (std::size_t column = 5 + (is_piecewise ? 2 : 1) * count; column <= row.size(); ++column) {
+      if (is_padded && row.limit(column, "the padding") == 0) continue;
+      row.fail(concat("it states ", count, " cost terms but goes on in column ", column));
     }
     return cost;
   }

@@ -3,7 +3,7 @@
 #include <complex>
 #include <map>
 #include <numbers>
-#include <optional>
+#include <numeric>
 
 namespace oarlock::optimize::grid {
 namespace {
@@ -52,6 +52,26 @@ struct Network {
       branch.from = place[branch.from];
       branch.to = place[branch.to];
       branches.push_back(branch);
+    }
+    give_each_island_a_reference();
+  }
+
+  /// Without one, an island's angles could all turn together at no cost.
+  void give_each_island_a_reference() {
+    std::vector<std::size_t> leader(buses.size());
+    std::iota(leader.begin(), leader.end(), 0);
+    const auto island_of = [&](std::size_t bus) {
+      for (; leader[bus] != bus; bus = leader[bus]) leader[bus] = leader[leader[bus]];
+      return bus;
+    };
+    for (const Branch& branch : branches) leader[island_of(branch.from)] = island_of(branch.to);
+    std::vector<bool> has_reference(buses.size());
+    for (std::size_t bus = 0; bus < buses.size(); ++bus) {
+      if (buses[bus].is_reference) has_reference[island_of(bus)] = true;
+    }
+    for (std::size_t bus = 0; bus < buses.size(); ++bus) {
+      if (!has_reference[island_of(bus)]) buses[bus].is_reference = true;
+      has_reference[island_of(bus)] = true;
     }
   }
 

@@ -49,7 +49,7 @@ void SetColumn::read(Index first, std::span<double> out) const {
 IndexSet::IndexSet(std::size_t size)
     : size_(checked_index(size, kElements)), axes_{Range(static_cast<std::int64_t>(size))} {}
 
-IndexSet::IndexSet(Range range) : IndexSet(product({range})) {}
+IndexSet::IndexSet(Range range) : IndexSet(product({range})) { axes_ = {range}; }
 
 IndexSet IndexSet::stepped(std::int64_t start, std::int64_t step, std::size_t count) {
   IndexSet set(count);
@@ -67,7 +67,8 @@ IndexSet IndexSet::product(std::vector<Range> axes) {
     if (axes.size() == 1) set.add_column(counted_column("", axes[k].start, 1, 1, length));
     set.size_ = checked_index(set.size_ * length, kElements);
   }
-  set.axes_ = std::move(axes);
+  set.axes_.clear();
+  for (const Range& axis : axes) set.axes_.emplace_back(static_cast<std::int64_t>(axis.size()));
   return set;
 }
 

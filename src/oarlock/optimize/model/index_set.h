@@ -44,7 +44,8 @@ class IndexSet {
   IndexSet& add_field(std::string_view name, std::span<const double> values);
 
   std::size_t size() const { return size_; }
-  /// The axes of a range or a product. Any other set has one axis of positions.
+  /// A range is its own axis. A product has one axis of positions for each of its ranges, and any
+  /// other set has one.
   const std::vector<Range>& axes() const { return axes_; }
 
   /// For the library's own use. The element itself has the empty name, axis k is "#k", and a

@@ -16,6 +16,7 @@ Tape Tape::compile(const Graph& graph, std::span<const Index> outputs) {
     if (arity(graph[id].op) > 1) last_user[graph[id].b] = id;
   }
   std::vector<std::pair<Index, Index>> stores;  // node and output
+  stores.reserve(outputs.size());
   for (Index k = 0; k < tape.outputs; ++k) stores.emplace_back(outputs[k], k);
   std::sort(stores.begin(), stores.end());
 

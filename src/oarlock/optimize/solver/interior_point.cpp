@@ -53,8 +53,8 @@ class InteriorPoint {
   std::optional<Status> recover(Phase::Outcome outcome) {
     if (termination_.is_acceptable(phase_.iterate)) return Status::kAcceptable;
     if (outcome == Phase::Outcome::kInvalidNumber) return Status::kInvalidNumber;
+    if (outcome == Phase::Outcome::kStalled) return Status::kSmallStep;
     const bool is_feasible = problem_.violation(phase_.iterate.point).relative <= kFeasible;
-    if (is_feasible && outcome == Phase::Outcome::kStalled) return Status::kSmallStep;
     if (is_feasible && outcome == Phase::Outcome::kNoDirection) return Status::kStepFailed;
     if (!restoration_) restoration_.emplace(context_, problem_, phase_, progress_, options_.tol);
     return restoration_->run();

@@ -11,9 +11,14 @@ namespace oarlock::optimize {
 
 /// Which Newton system is meant.
 struct NewtonTerms {
+  double shift_of_row(EntryBounds slack) const {
+    return slack.is_fixed() || shifts_inequalities ? dual_shift : 0;
+  }
+
   double mu = 0;
   double primal_shift = 0;  ///< δw, added to the Hessian's diagonal
-  double dual_shift = 0;    ///< δc, subtracted from the rows' diagonal
+  double dual_shift = 0;    ///< δc, subtracted from the equalities' diagonal
+  bool shifts_inequalities = false;
   /// The identity stands in for the Hessian and the barrier, so that the step in y gives the
   /// least-squares multipliers.
   bool least_squares = false;

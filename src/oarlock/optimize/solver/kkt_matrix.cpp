@@ -15,6 +15,7 @@ constexpr double kPoorError = 1e-8;
 constexpr double kSingularError = 1e-5;
 /// Factors whose unrefined error is above this say nothing reliable about the inertia.
 constexpr double kUnreliableError = 1e-2;
+constexpr double kSuspectAmplification = 1e8;
 /// A search for pivots costs about as much as this many refinement steps.
 constexpr int kRefinementsPerSearch = 30;
 
@@ -74,7 +75,10 @@ KktMatrix::Verdict KktMatrix::factor_and_solve() {
       }
     } else {
       const sparse::Accuracy accuracy = solve(kTargetError);
-      if (accuracy.error <= (searched ? kSingularError : kPoorError)) return Verdict::kGood;
+      if (accuracy.error <= (searched ? kSingularError : kPoorError)) {
+        return accuracy.amplification > kSuspectAmplification ? Verdict::kNearlySingular
+                                                              : Verdict::kGood;
+      }
       if (searched) return Verdict::kSingular;
     }
   }

@@ -14,6 +14,7 @@ class KktMatrix {
  public:
   enum class Verdict {
     kGood,
+    kNearlySingular,  ///< solved, but by a solution so large that it may be rounding noise
     kSingular,
     kIndefinite,  ///< W has negative curvature along the constraints
   };

@@ -6,7 +6,7 @@ namespace oarlock::optimize {
 namespace {
 
 constexpr double kFirstShift = 1e-4;
-constexpr double kSmallestShift = 1e-20;
+constexpr double kSmallestShift = 1e-30;
 constexpr double kLargestShift = 1e20;
 constexpr double kDualShift = 1e-8;
 constexpr double kLargestEstimate = 1e3;
@@ -28,15 +28,18 @@ Newton::Newton(const Context& context, Problem& problem)
 
 Newton::Outcome Newton::solve(const Iterate& iterate, const Barrier& barrier, Step& step) {
   problem_.hessian(iterate, hessian_diagonal_);
-  const double dual_shift = layout_.rows > 0 ? kDualShift * std::pow(barrier.mu(), 0.25) : 0;
-  terms_ = {.mu = barrier.mu(), .dual_shift = singular_streak_ >= kDependentAfter ? dual_shift : 0};
+  terms_ = {.mu = barrier.mu()};
+  if (singular_streak_ >= kDependentAfter) raise_dual_shift();
 
-  for (auto verdict = attempt(iterate); verdict != KktMatrix::Verdict::kGood;
-       verdict = attempt(iterate)) {
+  using Verdict = KktMatrix::Verdict;
+  for (Verdict verdict = attempt(iterate); verdict != Verdict::kGood; verdict = attempt(iterate)) {
+    if (verdict == Verdict::kNearlySingular) {
+      if (terms_.dual_shift > 0 || !raise_dual_shift()) break;
+      continue;
+    }
     if (terms_.primal_shift == 0 && !context_.kkt.is_finite()) return Outcome::kInvalidNumber;
-    if (verdict == KktMatrix::Verdict::kSingular && terms_.dual_shift < dual_shift) {
-      terms_.dual_shift = dual_shift;
-    } else if (!raise_primal_shift()) {
+    if (verdict == Verdict::kSingular && raise_dual_shift()) continue;
+    if (!raise_primal_shift()) {
       last_primal_shift_ = 0;
       return Outcome::kFailed;
     }
@@ -53,6 +56,16 @@ Newton::Outcome Newton::solve(const Iterate& iterate, const Barrier& barrier, St
 }
 
 bool Newton::are_rows_inconsistent() const { return inconsistent_streak_ == kInconsistentAfter; }
+
+/// Inequalities are shifted only if a shifted Hessian has not helped either. Their slacks keep them
+/// independent, and a shift would hold a tight one further from its bound than the tolerance.
+bool Newton::raise_dual_shift() {
+  if (layout_.rows == 0 || terms_.shifts_inequalities) return false;
+  if (terms_.dual_shift > 0 && terms_.primal_shift == 0) return false;
+  terms_.shifts_inequalities = terms_.dual_shift > 0;
+  terms_.dual_shift = kDualShift * std::pow(terms_.mu, 0.25);
+  return true;
+}
 
 bool Newton::raise_primal_shift() {
   double& shift = terms_.primal_shift;

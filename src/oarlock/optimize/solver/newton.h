@@ -30,6 +30,7 @@ class Newton {
 
  private:
   KktMatrix::Verdict attempt(const Iterate& iterate);
+  bool raise_dual_shift();
   bool raise_primal_shift();
 
   Context context_;

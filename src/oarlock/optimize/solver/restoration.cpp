@@ -9,6 +9,8 @@ namespace {
 constexpr double kRequiredReduction = 0.9;
 /// Bound multipliers that come back larger than this start again from 1.
 constexpr double kLargestMultiplier = 1e3;
+constexpr double kClearResidual = 1e-4;
+constexpr double kRounding = 1e-12;
 /// How often a feasible point that the main filter bars is taken all the same.
 constexpr int kMaxFilterResets = 3;
 
@@ -37,7 +39,7 @@ std::optional<Status> Restoration::run() {
   problem_.aim_at_sum(candidate_);
   Outcome outcome = minimize(violation_to_beat);
   const bool is_at_minimum = outcome == Outcome::kConverged;
-  if ((is_at_minimum || outcome == Outcome::kFailed) && !is_candidate_feasible()) {
+  if ((is_at_minimum || outcome == Outcome::kFailed) && !is_feasible(candidate_)) {
     problem_.aim_at_squares(candidate_);
     outcome = minimize(violation_to_beat);
   }
@@ -48,7 +50,7 @@ std::optional<Status> Restoration::run() {
 
   if (outcome == Outcome::kRestored) return std::nullopt;
   if (outcome == Outcome::kAtLimit) return progress_.limit();
-  if (main_problem_.violation(main_.iterate.point).relative > kFeasible) {
+  if (!is_feasible(main_.iterate.point)) {
     const bool converged = is_at_minimum || outcome == Outcome::kConverged;
     return converged ? Status::kInfeasible : Status::kRestorationFailed;
   }
@@ -59,8 +61,10 @@ std::optional<Status> Restoration::run() {
   return std::nullopt;
 }
 
-bool Restoration::is_candidate_feasible() const {
-  return main_problem_.violation(candidate_).relative <= kFeasible;
+/// Beside a large bound, a violation within the tolerance can still be far above rounding.
+bool Restoration::is_feasible(const Point& point) const {
+  const double relative = main_problem_.violation(point).relative;
+  return relative <= (point.merit.largest_residual > kClearResidual ? kRounding : kFeasible);
 }
 
 Restoration::Outcome Restoration::minimize(double violation_to_beat) {

@@ -28,7 +28,7 @@ class Restoration {
   void centre_elastics();
   bool evaluate_candidate();
   void hand_back();
-  bool is_candidate_feasible() const;
+  bool is_feasible(const Point& point) const;
 
   Context context_;
   ScaledProblem& main_problem_;

@@ -232,11 +232,15 @@ void ScaledProblem::report(Iterate& iterate, Solution& solution) {
           std::abs(remainder[k]) * unscale;
       continue;
     }
-    if (bounds.lower != kNone) solution.z_lower[k] = z[bounds.lower] * unscale;
-    if (bounds.upper != kNone) solution.z_upper[k] = z[bounds.upper] * unscale;
-    solution.primal_infeasibility =
-        std::max({solution.primal_infeasibility, data_.variables.lower[k] - solution.x[k],
-                  solution.x[k] - data_.variables.upper[k]});
+    double& worst = solution.primal_infeasibility;
+    if (bounds.lower != kNone) {
+      solution.z_lower[k] = z[bounds.lower] * unscale;
+      worst = std::max(worst, data_.variables.lower[k] - solution.x[k]);
+    }
+    if (bounds.upper != kNone) {
+      solution.z_upper[k] = z[bounds.upper] * unscale;
+      worst = std::max(worst, solution.x[k] - data_.variables.upper[k]);
+    }
   }
 }
 

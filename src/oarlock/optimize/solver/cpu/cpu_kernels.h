@@ -79,7 +79,7 @@ class CpuKernels final : public Kernels {
   }
 
   void expand_layers(const Layout& layout, ConstVector jacobian, ConstVector residual,
-                     double dual_shift, const ReducedSystem& system, Step& step) const;
+                     const NewtonTerms& terms, const ReducedSystem& system, Step& step) const;
 
   Team team_;
   const IndexLists& jacobian_rows_;

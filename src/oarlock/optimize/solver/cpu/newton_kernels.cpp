@@ -64,7 +64,7 @@ void CpuKernels::reduce_matrix(const Layout& layout, const Iterate& iterate,
     diagonal[k] = bounds[k].is_fixed() ? 1 : barrier.pivot(bounds[k], hessian[k]);
   });
   for_each(layout.rows, [=, rows = layout.rows, layers = layout.layers](Index row) {
-    double looseness = barrier.terms.dual_shift;
+    double looseness = barrier.terms.shift_of_row(bounds[variables + row]);
     for (Index k = row; k < layers * rows; k += rows) {
       const EntryBounds own = bounds[variables + k];
       const double curvature = k < rows ? 0 : hessian[variables + k];
@@ -102,7 +102,8 @@ void CpuKernels::reduce_rhs(const Layout& layout, const Iterate& iterate, ConstV
 }
 
 void CpuKernels::expand_layers(const Layout& layout, ConstVector jacobian, ConstVector residual,
-                               double dual_shift, const ReducedSystem& system, Step& step) const {
+                               const NewtonTerms& terms, const ReducedSystem& system,
+                               Step& step) const {
   const Index* const starts = jacobian_rows_.starts.data();
   const Index* const columns = jacobian_rows_.items.data();
   const double* const values = cpu_data(jacobian);
@@ -111,6 +112,7 @@ void CpuKernels::expand_layers(const Layout& layout, ConstVector jacobian, Const
   const double* const layer_rhs = cpu_data(system.layer_rhs);
   const double* const dx = cpu_data(system.solution);
   const double* const dy = dx + layout.variables;
+  const EntryBounds* const slacks = cpu_data(layout.entry_bounds) + layout.variables;
   double* const layer_step = cpu_data(step.v) + layout.variables;
 
   for_each(layout.rows, [=, rows = layout.rows, layers = layout.layers](Index row) {
@@ -121,7 +123,7 @@ void CpuKernels::expand_layers(const Layout& layout, ConstVector jacobian, Const
     }
     if (inverse[loosest * rows + row] <= 1) return;
     // A large inverse magnifies rounding, so that entry comes from the row's own equation.
-    double rest = row_residual[row] - dual_shift * dy[row];
+    double rest = row_residual[row] - terms.shift_of_row(slacks[row]) * dy[row];
     for (Index k = starts[row]; k < starts[row + 1]; ++k) rest += values[k] * dx[columns[k]];
     for (Index layer = 0; layer < layers; ++layer) {
       if (layer != loosest) rest += layer_sign(layer) * layer_step[layer * rows + row];
@@ -133,7 +135,7 @@ void CpuKernels::expand_layers(const Layout& layout, ConstVector jacobian, Const
 void CpuKernels::expand_step(const Layout& layout, const Iterate& iterate, ConstVector jacobian,
                              ConstVector residual, const NewtonTerms& terms, double tau,
                              const ReducedSystem& system, Step& step) {
-  expand_layers(layout, jacobian, residual, terms.dual_shift, system, step);
+  expand_layers(layout, jacobian, residual, terms, system, step);
 
   const double* const solution = cpu_data(system.solution);
   const double* const v = cpu_data(iterate.point.v);
