@@ -14,6 +14,7 @@ constexpr double kCorrectionProgress = 0.99;
 
 constexpr int kWatchdogTrigger = 10;
 constexpr int kMaxWatchdogSteps = 3;
+constexpr double kWatchdogProgress = 1e-4;
 
 constexpr int kMaxSoftSteps = 10;
 constexpr double kSoftProgress = 1 - 1e-4;
@@ -43,6 +44,10 @@ void LineSearch::interrupt() { tiny_steps_ = shortened_steps_ = watchdog_steps_ 
 
 bool LineSearch::advance(Step& step) {
   record_ = {.norm = step.measures.norm, .primal_shift = newton_.primal_shift()};
+  // Near a solution the filter compares rounding errors, and must not undo real progress.
+  if (watchdog_steps_ >= kMaxWatchdogSteps &&
+      optimality_error(iterate_, barrier_.mu()) <= kWatchdogProgress * saved_error_)
+    watchdog_steps_ = 0;
   if (watchdog_steps_ > 0) return take_watchdog_step(step);
 
   filter_.set_reference(iterate_.point.merit, barrier_.mu(), step.measures.slope);
@@ -50,6 +55,7 @@ bool LineSearch::advance(Step& step) {
   if (soft_steps_ > 0) return soft_steps_ < kMaxSoftSteps && take_soft_step(step);
   if (shortened_steps_ >= kWatchdogTrigger) {
     save();
+    saved_error_ = optimality_error(iterate_, barrier_.mu());
     copy(context_.stream, step, saved_step_);
     return take_watchdog_step(step);
   }

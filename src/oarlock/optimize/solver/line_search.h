@@ -64,6 +64,7 @@ class LineSearch {
   Point saved_point_;
   Duals saved_duals_;
   Step saved_step_;
+  double saved_error_ = 0;
 
   int tiny_steps_ = 0;
   int shortened_steps_ = 0;
