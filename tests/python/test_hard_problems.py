@@ -173,3 +173,18 @@ def test_a_stall_at_the_level_of_rounding_ends_soon():
     )
     assert solution.iterations < 30
     assert solution.x[0] == pytest.approx(far)
+
+
+def test_the_watchdog_does_not_undo_a_solution_of_a_degenerate_problem():
+    rhs = -0.20000000000000007
+    rows = [
+        (lambda a, b, c, d: -c - d, rhs, INF),
+        (lambda a, b, c, d: 3 * b - 2 * c, -4.8, -4.8),
+        (lambda a, b, c, d: -2 * b - 3 * c, -INF, -0.7000000000000002),
+        (lambda a, b, c, d: -c - d, rhs, rhs),
+    ]
+    bounds = {"lvar": [-2.7, -4, 0.9, -0.7], "uvar": [INF, 0, 0.9, -0.7]}
+    start = (5.016865582713546, -1.8126562216477773, 0, 0)
+    solution, _ = solve(lambda a, b, c, d: 3 * a - b + c - 2 * d, rows, start, **bounds)
+    assert solution.success
+    assert solution.objective == pytest.approx(-4.8)
