@@ -49,6 +49,12 @@ class RegionPool {
     if (region->empty() && region != regions_.begin()) regions_.erase(region);
   }
 
+  /// Only the first region has small pages, and it is never unmapped.
+  std::span<char> claim_pages_to_fault() {
+    const std::lock_guard lock(mutex_);
+    return regions_.front().claim_pages_to_fault();
+  }
+
  private:
   RegionPool() {
     regions_.emplace_back(kRegionBytes, true);
@@ -68,6 +74,20 @@ void* allocate_host(std::size_t bytes) {
   if (bytes >= MemoryRegion::kSmallestBlock) return RegionPool::instance().allocate(bytes);
 #endif
   return ::operator new (bytes, std::align_val_t{kHostAlignment});
+}
+
+bool fault_ahead() {
+#ifdef OARLOCK_HUGE_PAGES
+  try {
+    const std::span<char> pages = RegionPool::instance().claim_pages_to_fault();
+    if (!pages.empty()) MemoryRegion::fault_in(pages);
+    return !pages.empty();
+  } catch (const std::bad_alloc&) {
+    return false;  // There is no region yet, nor room for one.
+  }
+#else
+  return false;
+#endif
 }
 
 void release_host(void* memory, [[maybe_unused]] std::size_t bytes) noexcept {

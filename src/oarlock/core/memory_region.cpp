@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <new>
+#include <utility>
 
 #include "oarlock/core/stopwatch.h"
 
@@ -15,6 +16,10 @@ namespace {
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 /// A job that needs no more than this gains nothing from huge pages.
 constexpr std::size_t kSmallJob = 2 * kHugePage;
+constexpr std::size_t kFaultPiece = std::size_t{128} << 10;
+constexpr std::ptrdiff_t kLookAhead = std::ptrdiff_t{16} << 20;
+/// MADV_POPULATE_WRITE, which older headers lack. Kernels before 5.14 refuse it, to no harm.
+constexpr int kPopulate = 23;
 /// About the time of the 512 small faults that one huge page saves.
 constexpr double kSlowFaultSeconds = 1.2e-3;
 
@@ -46,6 +51,7 @@ void* MemoryRegion::take(std::size_t bytes) {
   }
   if (static_cast<std::size_t>(end_ - gap) < bytes) return nullptr;
   blocks_.insert(next, {gap, gap + bytes});
+  highest_used_ = std::max(highest_used_, gap + bytes);
   if (gap + bytes > timed_until_) time_next_page(gap + bytes);
   return gap;
 }
@@ -62,10 +68,23 @@ void MemoryRegion::time_next_page(const char* in_use_until) {
   *static_cast<volatile char*>(timed_until_) = 0;
   if (watch.seconds() > kSlowFaultSeconds) {
     madvise(timed_until_, end_ - timed_until_, MADV_NOHUGEPAGE);
+    faulted_until_ = timed_until_;
     timed_until_ = end_;
   } else {
     timed_until_ = begin_ + whole_pages(in_use_until - begin_);
   }
+}
+
+std::span<char> MemoryRegion::claim_pages_to_fault() {
+  if (faulted_until_ == nullptr || faulted_until_ == end_) return {};
+  // A job that has taken this much is likely to take some more.
+  const std::ptrdiff_t used = highest_used_ - begin_;
+  if (faulted_until_ - begin_ > used + std::min(used, kLookAhead)) return {};
+  return {std::exchange(faulted_until_, faulted_until_ + kFaultPiece), kFaultPiece};
+}
+
+void MemoryRegion::fault_in(std::span<char> pages) {
+  madvise(pages.data(), pages.size(), kPopulate);
 }
 
 }  // namespace oarlock

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 namespace oarlock {
@@ -23,6 +24,11 @@ class MemoryRegion {
   void* take(std::size_t bytes);
   void give_back(const void* memory);
 
+  /// Claims the next few small pages that are in use or likely soon to be. Empty if there are none.
+  std::span<char> claim_pages_to_fault();
+  /// Faults such pages in, without changing them. It needs no lock.
+  static void fault_in(std::span<char> pages);
+
   bool holds(const void* memory) const { return memory >= begin_ && memory < end_; }
   bool empty() const { return blocks_.empty(); }
 
@@ -39,7 +45,9 @@ class MemoryRegion {
   char* begin_ = nullptr;
   char* end_ = nullptr;
   char* timed_until_ = nullptr;
-  std::vector<Block> blocks_;  // in use, by address
+  char* highest_used_ = nullptr;
+  char* faulted_until_ = nullptr;  // null while the pages are huge
+  std::vector<Block> blocks_;      // in use, by address
 };
 
 }  // namespace oarlock

@@ -81,7 +81,7 @@ class Pool {
 
   [[noreturn]] void serve(int member) {
     for (std::uint64_t seen = 0;;) {
-      await_loop_after(seen);
+      await_loop_after(seen, member);
       seen = generation_;
       ++inside_;
       if (open_ && member < members_) work(member);
@@ -89,11 +89,12 @@ class Pool {
     }
   }
 
-  void await_loop_after(std::uint64_t seen) {
+  void await_loop_after(std::uint64_t seen, int member) {
     const auto started = [&] { return generation_ != seen; };
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    auto deadline = std::chrono::steady_clock::now() + kSpinTime;
     while (std::chrono::steady_clock::now() < deadline) {
       if (spin_for(started)) return;
+      if (member == 1 && fault_ahead()) deadline = std::chrono::steady_clock::now() + kSpinTime;
     }
     std::unique_lock lock(mutex_);
     ++sleepers_;
