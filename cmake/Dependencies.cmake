@@ -5,7 +5,7 @@ find_package(Threads REQUIRED)
 function(oarlock_fail_for_missing name reason)
   message(FATAL_ERROR "The library ${name} is not installed, and ${reason}. On Debian or Ubuntu, "
     "this installs all that oarlock needs:\n  sudo apt-get install libhwy-dev libsleef-dev "
-    "libsuitesparse-dev libmetis-dev zlib1g-dev\n")
+    "libsuitesparse-dev libmetis-dev zlib1g-dev glslang-dev spirv-tools\n")
 endfunction()
 
 function(oarlock_fetch name url sha256 source_variable)
@@ -31,8 +31,9 @@ function(oarlock_fetch name url sha256 source_variable)
   set(${source_variable} ${top} PARENT_SCOPE)
 endfunction()
 
+# PARTS are further libraries that some releases of the main one need, in the order of linking.
 function(oarlock_dependency name)
-  cmake_parse_arguments(PARSE_ARGV 1 dep "" "HEADER;LIBRARY;URL;SHA256" "")
+  cmake_parse_arguments(PARSE_ARGV 1 dep "" "HEADER;LIBRARY;URL;SHA256" "PARTS")
   add_library(oarlock_dep_${name} INTERFACE)
   set(source ${OARLOCK_${name}_SOURCE})
   if(NOT source)
@@ -41,6 +42,12 @@ function(oarlock_dependency name)
     if(OARLOCK_${name}_INCLUDE AND OARLOCK_${name}_LIBRARY)
       target_include_directories(oarlock_dep_${name} SYSTEM INTERFACE ${OARLOCK_${name}_INCLUDE})
       target_link_libraries(oarlock_dep_${name} INTERFACE ${OARLOCK_${name}_LIBRARY})
+      foreach(part IN LISTS dep_PARTS)
+        find_library(OARLOCK_${name}_${part} ${part})
+        if(OARLOCK_${name}_${part})
+          target_link_libraries(oarlock_dep_${name} INTERFACE ${OARLOCK_${name}_${part}})
+        endif()
+      endforeach()
       return()
     endif()
     oarlock_fetch(${name} ${dep_URL} ${dep_SHA256} source)
@@ -96,6 +103,15 @@ function(oarlock_build_sleef source)
   target_link_libraries(oarlock_dep_sleef INTERFACE ${library})
 endfunction()
 
+function(oarlock_build_glslang source)
+  foreach(option BUILD_EXTERNAL BUILD_SHARED_LIBS ENABLE_GLSLANG_BINARIES ENABLE_HLSL ENABLE_OPT
+      ENABLE_SPVREMAPPER GLSLANG_ENABLE_INSTALL GLSLANG_TESTS)
+    set(${option} OFF)
+  endforeach()
+  add_subdirectory(${source} ${PROJECT_BINARY_DIR}/built/glslang EXCLUDE_FROM_ALL SYSTEM)
+  target_link_libraries(oarlock_dep_glslang INTERFACE glslang SPIRV glslang-default-resource-limits)
+endfunction()
+
 oarlock_dependency(hwy HEADER hwy/highway.h LIBRARY hwy
   URL https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz
   SHA256 566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e)
@@ -111,6 +127,12 @@ oarlock_dependency(metis HEADER metis.h LIBRARY metis
 oarlock_dependency(zlib HEADER zlib.h LIBRARY z
   URL https://github.com/madler/zlib/releases/download/v1.3.1/zlib-1.3.1.tar.gz
   SHA256 9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23)
+# Debian 12's CMake package of glslang names files that it lacks, so the parts are found one by one.
+oarlock_dependency(glslang HEADER glslang/Public/resource_limits_c.h LIBRARY SPIRV
+  PARTS glslang MachineIndependent GenericCodeGen OSDependent OGLCompiler
+    glslang-default-resource-limits SPIRV-Tools-opt SPIRV-Tools
+  URL https://github.com/KhronosGroup/glslang/archive/refs/tags/15.1.0.tar.gz
+  SHA256 4bdcd8cdb330313f0d4deed7be527b0ac1c115ff272e492853a6e98add61b4bc)
 
 # Targets that add nothing for these kernels, or whose vectors have no size at compile time.
 target_compile_definitions(oarlock_dep_hwy INTERFACE

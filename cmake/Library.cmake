@@ -12,6 +12,8 @@ set(public_headers
   core/threads.h
   device/buffer.h
   device/device.h
+  device/matrix_view.h
+  device/selection.h
   device/stream.h
   optimize/formats/matpower.h
   optimize/grid/case.h
@@ -23,7 +25,10 @@ set(public_headers
   optimize/model/index_set.h
   optimize/optimize.h
   optimize/solver/options.h
-  optimize/solver/solution.h)
+  optimize/solver/solution.h
+  vectors/distances.h
+  vectors/metric.h
+  vectors/rows.h)
 list(TRANSFORM public_headers PREPEND src/oarlock/)
 target_sources(oarlock INTERFACE FILE_SET HEADERS BASE_DIRS src FILES ${public_headers})
 

@@ -2,11 +2,16 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(oarlock_tests ${test_sources})
+add_executable(oarlock_tests ${test_sources} support/devices.cpp)
 oarlock_link_layers(oarlock_tests)
 target_include_directories(oarlock_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(oarlock_tests PRIVATE GTest::gmock GTest::gtest_main oarlock_dep_hwy)
 target_compile_options(oarlock_tests PRIVATE -O1) # quicker to compile
+
+add_subdirectory(stand_in)
+add_dependencies(oarlock_tests stand_in_gpu)
+target_compile_definitions(oarlock_tests PRIVATE STAND_IN_LIBRARY="$<TARGET_FILE:stand_in_gpu>"
+  PROJECT_FOLDER="${PROJECT_SOURCE_DIR}" BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 gtest_discover_tests(oarlock_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
 # Built here for the linter. tests/python/test_packaging.py builds it against an installation.

@@ -32,6 +32,8 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate);
   module.attr("version") = OARLOCK_VERSION;
   oarlock::python::bind_device(module);
+  oarlock::python::bind_memory(module);
+  oarlock::python::bind_vectors(module);
   oarlock::python::bind_modelling(module);
   oarlock::python::bind_solver(module);
   oarlock::python::bind_grid(module);

@@ -3,34 +3,18 @@
 #include <nanobind/stl/string_view.h>
 
 #include "bindings.h"
-#include "oarlock/core/stopwatch.h"
 #include "oarlock/optimize/model.h"
+#include "signals.h"
 
 namespace oarlock::python {
 namespace {
 
 using namespace optimize;
 
-/// Taking the GIL can mean waiting for another thread, so signals are checked only so often.
-constexpr double kSecondsBetweenSignalChecks = 0.05;
-
-bool is_main_thread() {
-  const nb::module_ threading = nb::module_::import_("threading");
-  return threading.attr("current_thread")().is(threading.attr("main_thread")());
-}
-
 Solution solve(const Model& model, SolveOptions options,
                std::function<void(std::string_view)> log) {
   options.log = std::move(log);
-  // Python handles signals on no other thread.
-  if (is_main_thread()) {
-    options.poll = [since_check = Stopwatch()]() mutable {
-      if (since_check.seconds() < kSecondsBetweenSignalChecks) return;
-      const nb::gil_scoped_acquire acquired;
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      since_check = Stopwatch();
-    };
-  }
+  options.poll = SignalPoll();
   return without_gil([&] { return model.solve(options); });
 }
 

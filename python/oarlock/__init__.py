@@ -1,8 +1,34 @@
 """Heavy numerical work on whatever processor is there. Each workload is a subpackage."""
 
 from oarlock import _native
-from oarlock._native import Device, DeviceError, get_num_threads, set_num_threads
+from oarlock._arrays import DeviceArray
+from oarlock._device import (
+    Device,
+    backends,
+    gpu_device,
+    gpu_device_pool,
+    set_gpu_device,
+    set_gpu_device_pool,
+)
+from oarlock._install import install_backend
+from oarlock._native import DeviceError, get_num_threads, set_num_threads
 
 __version__: str = _native.version
 
-__all__ = ["Device", "DeviceError", "__version__", "get_num_threads", "set_num_threads"]
+ComputeContext = Device
+
+__all__ = [
+    "ComputeContext",
+    "Device",
+    "DeviceArray",
+    "DeviceError",
+    "__version__",
+    "backends",
+    "get_num_threads",
+    "gpu_device",
+    "gpu_device_pool",
+    "install_backend",
+    "set_gpu_device",
+    "set_gpu_device_pool",
+    "set_num_threads",
+]

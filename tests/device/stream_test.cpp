@@ -10,12 +10,12 @@ namespace {
 
 TEST(Device, ResolvesNames) {
   EXPECT_EQ(Device("serial").name(), "serial");
-  EXPECT_EQ(Device("auto"), Device("cpu"));
+  EXPECT_EQ(Device(" CPU:0"), Device("cpu"));
   EXPECT_NE(Device("serial"), Device("cpu"));
 }
 
 TEST(Device, NeverFallsBackToTheCpu) {
-  EXPECT_THAT([] { return Device("cuda:1"); }, throws<DeviceError>("no cuda back end"));
+  EXPECT_THAT([] { return Device("cuda:99"); }, throws<DeviceError>("Available here: cpu"));
   EXPECT_THAT([] { return Device("tpu"); }, throws<std::invalid_argument>("unknown backend 'tpu'"));
 }
 

@@ -82,7 +82,7 @@ SLIPS = [
     (ValueError, "unknown option 'tolerance'", lambda c, x: c.solve(tolerance=1)),
     (ValueError, "tol must be a positive", lambda c, x: c.solve(tol=0)),
     (ValueError, "unknown backend 'tpu'", lambda c, x: exa.Core(backend="tpu")),
-    (exa.ModelError, "no cuda back end", lambda c, x: exa.Core(backend="cuda")),
+    (exa.ModelError, "Available here: cpu", lambda c, x: exa.Core(backend="cuda:99")),
     (AttributeError, "'Core' has no attribute 'zzz'", lambda c, x: c.zzz),
 ]
 

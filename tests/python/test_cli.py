@@ -49,7 +49,7 @@ def test_not_solved_is_status_1(oarlock, write, case_text):
         (["--max-time", "-1"], "time limit"),
         (["--threads", "0"], "from 1 to 256"),
         (["--threads", "9" * 30], "not a number of threads"),
-        (["--device", "cuda"], "no cuda back end"),
+        (["--device", "cuda:99"], "Available here: cpu"),
         (["--device", "abacus"], "unknown backend 'abacus'"),
         (["--solution", "{case}.d/out.json"], "folder does not exist"),
         (["--solution", "{case}"], "would replace the input"),

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import oarlock
-from oarlock.cli import _exit, _solve
+from oarlock.cli import _devices, _exit, _solve
 
 __all__ = ["main"]
 
@@ -22,6 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="oarlock", description="Fast numerical solvers.")
     parser.add_argument("--version", action="version", version=f"oarlock {oarlock.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    _devices.add_command(commands)
     _solve.add_command(commands)
     options = parser.parse_args(arguments)
     try:

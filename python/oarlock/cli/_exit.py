@@ -1,7 +1,7 @@
 """The exit statuses of every command."""
 
-SOLVED = 0
-NOT_SOLVED = 1
+SUCCESS = SOLVED = 0
+NOT_SOLVED = CHECK_FAILED = 1
 BAD_INPUT = 2  # argparse uses it too
 INTERRUPTED = 130
 BROKEN_PIPE = 141

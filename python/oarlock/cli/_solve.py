@@ -44,9 +44,10 @@ def _thread_count(text: str) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from oarlock.optimize import grid
+    from oarlock.optimize import ModelError, grid
 
-    device = oarlock.Device(options.device)
+    # The optimizer's best device is the CPU, so it need not look for GPUs.
+    device = oarlock.Device("cpu" if options.device.lower() == "auto" else options.device)
     if options.threads is not None:
         oarlock.set_num_threads(options.threads)
     if options.solution is not None:
@@ -55,7 +56,10 @@ def _run(options: argparse.Namespace) -> int:
     started = time.perf_counter()
     case = grid.read_case(options.file)
     read = time.perf_counter()
-    problem = grid.OptimalPowerFlow(case, device)
+    try:
+        problem = grid.OptimalPowerFlow(case, device)
+    except ModelError as error:
+        raise oarlock.DeviceError(str(error)) from None
     built = time.perf_counter()
     # Beside JSON, the log still shows progress to a person who is watching.
     is_silent = options.json and not sys.stderr.isatty()

@@ -8,8 +8,8 @@
 [0.5, 1.0, 2.0]
 """
 
-from oarlock import __version__
-from oarlock.optimize._backends import ModelError, backends
+from oarlock import __version__, backends
+from oarlock.optimize._backends import ModelError, install_backend
 from oarlock.optimize._blocks import Block, Constraint
 from oarlock.optimize._core import Core
 from oarlock.optimize._free_functions import (
@@ -160,6 +160,7 @@ __all__ = [
     "get_value",
     "gradient",
     "hypot",
+    "install_backend",
     "install_solver",
     "inv",
     "log",

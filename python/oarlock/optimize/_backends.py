@@ -1,22 +1,28 @@
 """Choosing the device of a model."""
 
-from oarlock._native import Device, DeviceError
+import oarlock
+from oarlock import Device, DeviceError, _native, backends
 
 
 class ModelError(Exception):
     """A model cannot be built or run as asked."""
 
 
-def backends() -> list[str]:
-    """The names that `Core` knows, whether or not they can be used here."""
-    return ["cpu", "cuda", "metal", "oneapi", "opencl", "rocm", "serial", "vulkan"]
-
-
-def device_for(backend: str | Device | None) -> Device:
-    if isinstance(backend, Device):
-        return backend
+def install_backend(name: str) -> None:
+    """`oarlock.install_backend`, which here fails with `ModelError`."""
     try:
-        return Device("serial" if backend is None else str(backend))
+        oarlock.install_backend(name)
+    except DeviceError as error:
+        raise ModelError(str(error)) from None
+
+
+def device_for(backend: str | Device | None) -> _native.Device:
+    try:
+        if isinstance(backend, Device):
+            return _native.device_for_models(backend._native)
+        return _native.device_for_models(
+            _native.Device(str("serial" if backend is None else backend))
+        )
     except DeviceError as error:
         raise ModelError(str(error)) from None
     except ValueError:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oarlock import _native
+from oarlock import Device, _native
 from oarlock.optimize._arrays import as_floats, number_or_vector
 from oarlock.optimize._backends import device_for
 from oarlock.optimize._blocks import Block, Constraint
@@ -71,7 +71,7 @@ class Core(Named):
 
     def __init__(
         self,
-        backend: str | _native.Device | None = None,
+        backend: str | Device | None = None,
         minimize: bool = True,
         *,
         cache: object = None,

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from oarlock import _native
+from oarlock import Device, _native
 from oarlock.optimize._arrays import Floats
 from oarlock.optimize._backends import device_for
 from oarlock.optimize._model import Model
@@ -71,7 +71,7 @@ class OptimalPowerFlow:
     """
 
     def __init__(
-        self, case: Case | str | os.PathLike[str], backend: str | _native.Device | None = "auto"
+        self, case: Case | str | os.PathLike[str], backend: str | Device | None = "auto"
     ) -> None:
         if not isinstance(case, Case):
             case = read_case(case)

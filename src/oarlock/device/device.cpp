@@ -1,36 +1,81 @@
 #include "oarlock/device/device.h"
 
-#include <algorithm>
-#include <array>
+#include <mutex>
+#include <optional>
 
-#include "oarlock/core/error.h"
-#include "oarlock/core/text.h"
-#include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/device/counters.h"
+#include "oarlock/device/discovery.h"
+#include "oarlock/device/selection.h"
 
 namespace oarlock {
-namespace {
 
-constexpr std::array<std::string_view, 8> kGpuNames = {"cuda",   "metal", "mps",    "oneapi",
-                                                       "opencl", "rocm",  "vulkan", "xpu"};
+struct Device::State {
+  bool is_automatic = false;
+  /// `auto` looks for a GPU only when asked which device it is, so work that would stay on the CPU
+  /// anyway loads no library.
+  std::once_flag resolved;
+  std::optional<Placement> placement;
+  Counters counters;
+};
 
-std::shared_ptr<Backend> find_backend(std::string_view name) {
-  static const auto serial = std::make_shared<CpuBackend>(CpuBackend::Mode::kSerial);
-  static const auto threaded = std::make_shared<CpuBackend>(CpuBackend::Mode::kThreaded);
-  if (name == "serial") return serial;
-  if (name == "cpu" || name == "auto") return threaded;
-
-  const std::string_view family = name.substr(0, name.find(':'));
-  if (std::find(kGpuNames.begin(), kGpuNames.end(), family) != kGpuNames.end()) {
-    throw DeviceError(concat("the device '", name, "' cannot be used: this version of oarlock has ",
-                             "no ", family, " back end; available: auto, cpu, serial"));
+Device::Device(std::string_view name) : state_(std::make_shared<State>()) {
+  const DeviceName parsed = parse_device_name(name);
+  if (parsed.family != Family::kAuto) {
+    state_->placement = open_device(parsed);
+    return;
   }
-  throw std::invalid_argument(concat("unknown backend '", name, "'; available: auto, cpu, serial"));
+  state_->is_automatic = true;
+  if (const std::optional<std::string> entry = detail::pool_entry_of_this_thread()) {
+    const DeviceName pooled = parse_device_name(*entry);
+    if (pooled.family != Family::kAuto) state_->placement = open_device(pooled);
+  }
 }
 
-}  // namespace
+Device::Device(const Placement& placement) : state_(std::make_shared<State>()) {
+  state_->placement = placement;
+}
 
-Device::Device(std::string_view name) : backend_(find_backend(name)) {}
+const Placement& Device::placement() const {
+  std::call_once(state_->resolved, [&] {
+    if (!state_->placement) state_->placement = best_device();
+  });
+  return *state_->placement;
+}
 
-const std::string& Device::name() const { return backend_->name(); }
+bool Device::is_available(std::string_view name) {
+  const std::optional<DeviceName> parsed = try_parse_device_name(name);
+  return parsed && is_present(*parsed);
+}
+
+std::vector<std::string> Device::available_types() { return present_types(); }
+
+const std::string& Device::name() const { return placement().name; }
+std::string_view Device::type() const { return type_name(placement().family); }
+int Device::index() const { return placement().index; }
+bool Device::is_cpu() const { return backend().info().stack == Stack::kCpu; }
+bool Device::has_double() const { return backend().info().has_double; }
+bool Device::is_automatic() const { return state_->is_automatic; }
+Backend& Device::backend() const { return *placement().backend; }
+Counters& Device::counters() const { return state_->counters; }
+
+DeviceStatistics Device::statistics() const {
+  const Counters& counted = counters();
+  return {.vectors = counted.vectors,
+          .cpu_seconds = 1e-9 * static_cast<double>(counted.cpu_nanoseconds),
+          .gpu_seconds = 1e-9 * static_cast<double>(counted.gpu_nanoseconds),
+          .launches = counted.launches,
+          .transferred_bytes = counted.transferred_bytes,
+          .waits = counted.waits};
+}
+
+void Device::reset_statistics() const {
+  Counters& counted = counters();
+  counted.vectors = counted.cpu_nanoseconds = counted.gpu_nanoseconds = 0;
+  counted.launches = counted.transferred_bytes = counted.waits = 0;
+}
+
+MemoryStatus Device::memory_status() const { return backend().memory_status(); }
+void Device::set_memory_limit(std::size_t bytes) const { backend().set_memory_limit(bytes); }
+void Device::release_memory() const { backend().release_idle_memory(); }
 
 }  // namespace oarlock

@@ -1,31 +1,98 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace oarlock {
 
 class Backend;
+struct Counters;
+struct Placement;
 
-/// A processor that work can run on. Copies are cheap and name the same processor.
+/// The work that was given to one Device object and its copies.
+struct DeviceStatistics {
+  std::uint64_t vectors = 0;
+  double cpu_seconds = 0;
+  double gpu_seconds = 0;
+  std::uint64_t launches = 0;
+  /// Between the host and a GPU, in both directions.
+  std::uint64_t transferred_bytes = 0;
+  /// The times that the host waited for a GPU.
+  std::uint64_t waits = 0;
+};
+
+/// In bytes, for the whole process.
+struct MemoryStatus {
+  std::size_t total = 0;
+  /// What could be taken besides `pooled`, under the cap.
+  std::size_t free = 0;
+  /// In buffers that are alive.
+  std::size_t used = 0;
+  /// Idle, and kept for a moment for the next buffer.
+  std::size_t pooled = 0;
+  /// The most that `used` has been.
+  std::size_t peak = 0;
+};
+
+/// A processor that work can run on. Copies are cheap, and share their statistics.
 class Device {
  public:
   /// `serial` is the CPU on the calling thread, and `cpu` is the CPU on `num_threads()` threads.
-  /// `auto` is the best device present. Throws std::invalid_argument for an unknown name, and
-  /// DeviceError for a known back end that cannot be used.
+  /// A GPU is named as in `cuda` or `opencl:1`, in any case. `auto` is the best device present, or
+  /// the thread's entry of the pool if there is one.
+  /// Throws std::invalid_argument for an unknown name, and DeviceError for a known one that cannot
+  /// be used. A GPU's libraries are loaded when it is first named.
   explicit Device(std::string_view name = "auto");
 
-  /// The name of the device itself, never `auto`.
+  /// Whether the name is known and such a device is here.
+  static bool is_available(std::string_view name);
+
+  /// The values of `type()` that can be had here, `cpu` first. Loads every back end.
+  static std::vector<std::string> available_types();
+
+  /// The name of the device itself, never `auto`: `cpu`, `serial`, or one such as `cuda:0`.
   const std::string& name() const;
 
-  bool operator==(const Device& other) const { return backend_ == other.backend_; }
+  /// One of `cpu`, `cuda`, `rocm`, `mps`, `intel`, `opencl` and `vulkan`.
+  std::string_view type() const;
 
-  /// For the library's own use.
-  Backend& backend() const { return *backend_; }
+  /// Among the devices of its type, and -1 for the CPU.
+  int index() const;
+
+  bool is_cpu() const;
+  bool has_double() const;
+
+  /// Whether it came from `auto`. Work that its GPU cannot do, or not faster, then takes the CPU.
+  bool is_automatic() const;
+
+  DeviceStatistics statistics() const;
+  void reset_statistics() const;
+
+  MemoryStatus memory_status() const;
+
+  /// Caps the process's buffers on this processor. Zero lifts the cap.
+  void set_memory_limit(std::size_t bytes) const;
+
+  /// Gives idle memory back now, which otherwise happens after two seconds.
+  void release_memory() const;
+
+  /// Whether both are the same processor, reached through the same back end.
+  bool operator==(const Device& other) const { return &backend() == &other.backend(); }
+
+  /// The rest is for the library's own use.
+  explicit Device(const Placement& placement);
+  Backend& backend() const;
+  Counters& counters() const;
 
  private:
-  std::shared_ptr<Backend> backend_;
+  struct State;
+  const Placement& placement() const;
+
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace oarlock

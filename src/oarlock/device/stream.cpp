@@ -4,16 +4,59 @@
 
 #include "oarlock/core/text.h"
 #include "oarlock/device/backend.h"
+#include "oarlock/device/counters.h"
 
 namespace oarlock {
 
+Event::Event(Device device, std::shared_ptr<Mark> mark)
+    : device_(std::move(device)), mark_(std::move(mark)) {}
+
+void Event::synchronize() const {
+  device_.backend().require_usable();
+  mark_->wait();
+}
+
+double Event::seconds_since(const Event& earlier) const {
+  if (device_ != earlier.device_) {
+    throw std::invalid_argument(concat("seconds_since: one event is of ", device_.name(),
+                                       " and the other of ", earlier.device_.name()));
+  }
+  earlier.synchronize();
+  synchronize();
+  return mark_->seconds_since(*earlier.mark_);
+}
+
 Stream::Stream(Device device)
-    : device_(std::move(device)), queue_(device_.backend().make_queue()) {}
+    : device_(std::move(device)), queue_(device_.backend().open_queue()) {}
 Stream::Stream(Stream&& other) noexcept = default;
 Stream& Stream::operator=(Stream&& other) noexcept = default;
 Stream::~Stream() = default;
 
-void Stream::synchronize() { queue_->synchronize(); }
+void Stream::synchronize() {
+  device_.backend().require_usable();
+  queue_->synchronize();
+  note_all_done();
+}
+
+Event Stream::record() {
+  device_.backend().require_usable();
+  return {device_, queue_->record()};
+}
+
+void Stream::wait(const Event& event) {
+  device_.backend().require_usable();
+  if (event.device_ == device_) {
+    queue_->wait(*event.mark_);
+  } else {
+    event.synchronize();
+  }
+}
+
+void Stream::note_all_done() {
+  Progress& progress = *queue_->progress();
+  progress.completed = progress.submitted.load();
+  if (!device_.is_cpu()) ++device_.counters().waits;
+}
 
 void Stream::require_one_size(const char* operation, std::size_t from, std::size_t to) {
   if (from != to) {
@@ -23,15 +66,27 @@ void Stream::require_one_size(const char* operation, std::size_t from, std::size
 }
 
 void Stream::upload_bytes(const void* from, DeviceAddress to, std::size_t bytes) {
-  if (bytes > 0) queue_->upload(from, to, bytes);
+  if (bytes == 0) return;
+  device_.backend().require_usable();
+  ++queue_->progress()->submitted;
+  queue_->upload(from, to, bytes);
+  if (!device_.is_cpu()) device_.counters().transferred_bytes += bytes;
 }
 
 void Stream::download_bytes(DeviceAddress from, void* to, std::size_t bytes) {
-  if (bytes > 0) queue_->download(from, to, bytes);
+  if (bytes == 0) return;
+  device_.backend().require_usable();
+  ++queue_->progress()->submitted;
+  queue_->download(from, to, bytes);
+  note_all_done();
+  if (!device_.is_cpu()) device_.counters().transferred_bytes += bytes;
 }
 
 void Stream::copy_bytes(DeviceAddress from, DeviceAddress to, std::size_t bytes) {
-  if (bytes > 0) queue_->copy(from, to, bytes);
+  if (bytes == 0) return;
+  device_.backend().require_usable();
+  ++queue_->progress()->submitted;
+  queue_->copy(from, to, bytes);
 }
 
 }  // namespace oarlock

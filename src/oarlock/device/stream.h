@@ -11,7 +11,26 @@
 
 namespace oarlock {
 
+class Mark;
 class Queue;
+
+/// A point in a stream's work.
+class Event {
+ public:
+  /// Waits until the work before it is done.
+  void synchronize() const;
+
+  /// Waits for both events, and gives the time on the device between them.
+  /// Throws std::invalid_argument if they are of different devices.
+  double seconds_since(const Event& earlier) const;
+
+ private:
+  friend class Stream;
+  Event(Device device, std::shared_ptr<Mark> mark);
+
+  Device device_;
+  std::shared_ptr<Mark> mark_;
+};
 
 /// Work on one device, done in the order that it was asked for. One thread uses it at a time.
 /// Both sides of a transfer must have one size, or it throws std::invalid_argument.
@@ -56,17 +75,24 @@ class Stream {
   /// Waits until all work so far is done.
   void synchronize();
 
-  /// For the library's own use.
+  /// Marks the work so far. On Vulkan and Metal, it also waits for that work.
+  Event record();
+
+  /// Holds later work back until the event, which may be of any stream or device, is passed.
+  void wait(const Event& event);
+
+  /// The rest is for the library's own use.
   Queue& queue() const { return *queue_; }
+  void upload_bytes(const void* from, DeviceAddress to, std::size_t bytes);
+  void download_bytes(DeviceAddress from, void* to, std::size_t bytes);
 
  private:
   static void require_one_size(const char* operation, std::size_t from, std::size_t to);
-  void upload_bytes(const void* from, DeviceAddress to, std::size_t bytes);
-  void download_bytes(DeviceAddress from, void* to, std::size_t bytes);
+  void note_all_done();
   void copy_bytes(DeviceAddress from, DeviceAddress to, std::size_t bytes);
 
   Device device_;
-  std::unique_ptr<Queue> queue_;
+  std::shared_ptr<Queue> queue_;
 };
 
 }  // namespace oarlock

@@ -4,8 +4,10 @@
 
 #include "oarlock/core/error.h"
 #include "oarlock/core/host_memory.h"
+#include "oarlock/core/system.h"
 #include "oarlock/core/text.h"
 #include "oarlock/core/threads.h"
+#include "oarlock/device/host_mark.h"
 
 namespace oarlock {
 namespace {
@@ -30,22 +32,58 @@ class CpuQueue final : public Queue {
     std::memcpy(pointer(to), pointer(from), bytes);
   }
   void synchronize() override {}
+  std::shared_ptr<Mark> record() override { return std::make_shared<HostMark>(); }
+  void wait(Mark& /*mark*/) override {}
 
  private:
   Team team_;
 };
 
-}  // namespace
-
-void* CpuBackend::allocate(std::size_t bytes) { return allocate_host(bytes); }
-
-void CpuBackend::release(void* handle, std::size_t bytes) noexcept { release_host(handle, bytes); }
-
-std::unique_ptr<Queue> CpuBackend::make_queue() {
-  return std::make_unique<CpuQueue>(Team(mode_ == Mode::kSerial ? 1 : num_threads()));
+DeviceInfo describe(CpuBackend::Mode mode) {
+  DeviceInfo info;
+  info.name = mode == CpuBackend::Mode::kSerial ? "serial" : "cpu";
+  info.memory = physical_memory();
+  info.is_unified = true;
+  return info;
 }
 
-Team host_team(const Device& device) { return Team(device.name() == "serial" ? 1 : num_threads()); }
+}  // namespace
+
+CpuBackend::CpuBackend(Mode mode) : Backend(describe(mode)), mode_(mode) {}
+
+void* CpuBackend::allocate(std::size_t bytes) {
+  const std::size_t limit = limit_;
+  if (limit != kUnlimited && (bytes > limit || used_ > limit - bytes)) {
+    throw_out_of_memory(info(), bytes, memory_status(), limit);
+  }
+  void* const memory = allocate_host(bytes);
+  const std::size_t used = used_ += bytes;
+  for (std::size_t peak = peak_; peak < used && !peak_.compare_exchange_weak(peak, used);) {
+  }
+  return memory;
+}
+
+void CpuBackend::release(void* handle, std::size_t bytes) noexcept {
+  release_host(handle, bytes);
+  used_ -= bytes;
+}
+
+MemoryStatus CpuBackend::memory_status() {
+  const std::size_t used = used_;
+  const std::size_t limit = limit_;
+  const std::size_t free = std::min(available_physical_memory(), limit - std::min(limit, used));
+  return {.total = info().memory, .free = free, .used = used, .pooled = 0, .peak = peak_};
+}
+
+void CpuBackend::set_memory_limit(std::size_t bytes) { limit_ = bytes == 0 ? kUnlimited : bytes; }
+
+std::shared_ptr<Queue> CpuBackend::open_queue() {
+  return std::make_shared<CpuQueue>(Team(mode_ == Mode::kSerial ? 1 : num_threads()));
+}
+
+Team host_team(const Device& device) {
+  return Team(!device.is_automatic() && device.name() == "serial" ? 1 : num_threads());
+}
 
 Team cpu_team(const Stream& stream) {
   const auto* queue = dynamic_cast<const CpuQueue*>(&stream.queue());

@@ -1,6 +1,7 @@
 // The CPU as a device. Its handles are host pointers, and its work is done when a call returns.
 #pragma once
 
+#include <atomic>
 #include <span>
 
 #include "oarlock/core/team.h"
@@ -13,16 +14,20 @@ class CpuBackend final : public Backend {
  public:
   enum class Mode { kSerial, kThreaded };
 
-  explicit CpuBackend(Mode mode) : mode_(mode), name_(mode == Mode::kSerial ? "serial" : "cpu") {}
+  explicit CpuBackend(Mode mode);
 
-  const std::string& name() const override { return name_; }
   void* allocate(std::size_t bytes) override;
   void release(void* handle, std::size_t bytes) noexcept override;
-  std::unique_ptr<Queue> make_queue() override;
+  MemoryStatus memory_status() override;
+  void set_memory_limit(std::size_t bytes) override;
+  std::shared_ptr<Queue> open_queue() override;
 
  private:
   Mode mode_;
-  std::string name_;
+  // No mutex, which a forked child could find locked.
+  std::atomic<std::size_t> used_{0};
+  std::atomic<std::size_t> peak_{0};
+  std::atomic<std::size_t> limit_{kUnlimited};
 };
 
 /// The threads for work that prepares a job for this device on the host.
@@ -46,7 +51,7 @@ std::span<T> cpu_span(BufferView<T> view) {
 /// Host memory as a view on the CPU device.
 template <class T>
 BufferView<T> cpu_view(std::span<T> memory) {
-  return {{memory.data(), 0}, memory.size()};
+  return {{const_cast<std::remove_const_t<T>*>(memory.data()), 0}, memory.size()};
 }
 
 }  // namespace oarlock

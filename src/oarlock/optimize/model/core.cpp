@@ -2,6 +2,7 @@
 
 #include "oarlock/core/error.h"
 #include "oarlock/optimize/model/model_data.h"
+#include "oarlock/optimize/model/model_device.h"
 #include "oarlock/optimize/model/pattern.h"
 
 namespace oarlock::optimize {
@@ -66,7 +67,8 @@ void add_pattern(ModelData& data, const Expr& body, const IndexSet& over,
 }  // namespace
 
 Core::Core(const Device& device, Sense sense)
-    : data_(std::make_shared<ModelData>(ModelData{device, sense == Sense::kMinimize})) {}
+    : data_(std::make_shared<ModelData>(
+          ModelData{device_for_models(device), sense == Sense::kMinimize})) {}
 Core::Core(Core&& other) noexcept = default;
 Core& Core::operator=(Core&& other) noexcept = default;
 Core::~Core() = default;

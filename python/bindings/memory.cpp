@@ -1,0 +1,143 @@
+// Device memory, and its exchange with other libraries.
+#include "memory.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+#include "oarlock/core/error.h"
+#include "oarlock/core/text.h"
+#include "oarlock/device/cuda/cuda_backend.h"
+#include "oarlock/device/stream.h"
+
+namespace oarlock::python {
+
+Memory::~Memory() {
+  if (owner) settle();
+}
+
+void Memory::settle() const {
+  if (is_shared && !device.is_cpu()) gpu_backend(device).wait_for_everyone();
+}
+
+namespace {
+
+using Bytes = nb::ndarray<std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using ConstBytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Foreign = nb::ndarray<nb::ro>;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+/// Zero for memory that other libraries cannot address.
+int dlpack_type(const Device& device) {
+  switch (device.backend().info().stack) {
+    case Stack::kCpu: return nb::device::cpu::value;
+    case Stack::kCuda: return nb::device::cuda::value;
+    case Stack::kHip: return nb::device::rocm::value;
+    default: return 0;
+  }
+}
+
+cuda::CudaBackend& with_pointers(const Device& device) {
+  if (device.is_cpu() || dlpack_type(device) == 0) {
+    throw DeviceError(concat(device.name(), " runs on ", device.backend().info().name,
+                             ", which cannot share memory with other libraries"));
+  }
+  return static_cast<cuda::CudaBackend&>(device.backend());
+}
+
+void* as_pointer(std::uintptr_t address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+Memory allocate(const Device& device, std::size_t bytes) {
+  const auto buffer = std::make_shared<Buffer<std::byte>>(device, bytes);
+  return {device, buffer->address(), buffer};
+}
+
+void upload(const Memory& memory, std::size_t offset, const ConstBytes& bytes) {
+  const nb::gil_scoped_release released;
+  Stream stream(memory.device);
+  stream.upload_bytes(bytes.data(), {memory.address.handle, offset}, bytes.size());
+  stream.synchronize();
+}
+
+void download(const Memory& memory, std::ptrdiff_t offset, const Bytes& bytes) {
+  const nb::gil_scoped_release released;
+  memory.settle();
+  Stream(memory.device)
+      .download_bytes({memory.address.handle, static_cast<std::size_t>(offset)}, bytes.data(),
+                      bytes.size());
+}
+
+/// The caller keeps the memory alive. With no stream, waits for all of them.
+Memory view(const Device& device, std::uintptr_t address, std::optional<std::uintptr_t> stream) {
+  cuda::CudaBackend& backend = with_pointers(device);
+  if (stream) {
+    backend.wait_for_foreign_stream(*stream);
+  } else {
+    backend.wait_for_everyone();
+  }
+  return {device, {as_pointer(address), 0}, nullptr};
+}
+
+/// Strides count elements. The borrower keeps `owner` alive.
+nb::ndarray<nb::array_api> lend(Memory& memory, nb::handle owner,
+                                const std::vector<std::size_t>& shape,
+                                const std::vector<std::int64_t>& strides, std::uint8_t type_code,
+                                std::uint8_t bits) {
+  memory.is_shared = true;
+  return {memory.address.handle,
+          shape.size(),
+          shape.data(),
+          owner,
+          strides.data(),
+          nb::dlpack::dtype{type_code, bits, 1},
+          dlpack_type(memory.device),
+          std::max(memory.device.backend().info().index, 0)};
+}
+
+/// Consumes a DLPack capsule, whose memory lives as long as this does.
+struct Tensor {
+  Foreign array;
+};
+
+}  // namespace
+
+void bind_memory(nb::module_& module) {
+  nb::class_<Memory>(module, "Memory")
+      .def_rw("is_shared", &Memory::is_shared)
+      .def_static("allocate", allocate, Unlocked())
+      .def_static("view", view, nb::arg(), nb::arg(), nb::arg().none(), Unlocked())
+      .def("upload", upload)
+      .def("download", download)
+      .def("settle", &Memory::settle, Unlocked())
+      .def("lend", lend,
+           nb::sig("def lend(self, owner: object, shape: Sequence[int], strides: Sequence[int], "
+                   "type_code: int, bits: int, /) -> object"))
+      .def("address", [](const Memory& self) {
+        return reinterpret_cast<std::uintptr_t>(self.address.handle);
+      });
+
+  nb::class_<Tensor>(module, "Tensor")
+      .def(nb::init<Foreign>(), nb::sig("def __init__(self, capsule: object, /) -> None"))
+      .def("address",
+           [](const Tensor& self) { return reinterpret_cast<std::uintptr_t>(self.array.data()); })
+      .def("type_code", [](const Tensor& self) { return self.array.dtype().code; })
+      .def("bits",
+           [](const Tensor& self) { return self.array.dtype().bits * self.array.dtype().lanes; })
+      .def("shape",
+           [](const Tensor& self) {
+             return std::vector(self.array.shape_ptr(), self.array.shape_ptr() + self.array.ndim());
+           })
+      .def("strides", [](const Tensor& self) {
+        return std::vector(self.array.stride_ptr(), self.array.stride_ptr() + self.array.ndim());
+      });
+
+  module.def("dlpack_type", dlpack_type);
+  module.def("holds", [](const Device& device, std::uintptr_t address) {
+    return with_pointers(device).holds(as_pointer(address));
+  });
+}
+
+}  // namespace oarlock::python

@@ -1,0 +1,97 @@
+#include "oarlock/device/cuda/cuda_survey.h"
+
+#include "oarlock/core/error.h"
+#include "oarlock/core/text.h"
+#include "oarlock/device/cuda/cuda_backend.h"
+#include "oarlock/device/cuda/nvrtc_choice.h"
+#include "oarlock/device/loading/library_search.h"
+
+namespace oarlock::cuda {
+namespace {
+
+constexpr const char* kInstallDriver =
+    "install NVIDIA's driver (Debian: sudo apt install nvidia-driver; Ubuntu: sudo ubuntu-drivers "
+    "install; WSL2: in Windows), then call oarlock.install_backend('cuda')";
+
+Obstacle explain_failed_start(const DriverApi& api, Result result) {
+  if (result == kNoDevice) {
+    return {"the NVIDIA driver finds no GPU", "check nvidia-smi and CUDA_VISIBLE_DEVICES"};
+  }
+  if (result == kStubLibrary) {
+    return {concat("no NVIDIA driver: ", api.library.path(), " is the toolkit's stub"),
+            kInstallDriver};
+  }
+  return {"the NVIDIA driver does not start: " + describe(api, result),
+          result == kMismatch ? "restart the machine, whose driver was updated (sudo reboot)"
+                              : "see what nvidia-smi says"};
+}
+
+FoundDevice examine(const DriverApi& api, int driver, int ordinal) {
+  FoundDevice found{basic_info(api, ordinal), {}, {}};
+  const int capability = 10 * attribute(api, ordinal, kMajor) + attribute(api, ordinal, kMinor);
+  if (capability < kOldestCapability) {
+    found.obstacle = {concat("its compute capability is ", capability / 10, ".", capability % 10,
+                             ", and 6.0 is the oldest that works through CUDA"),
+                      "use the device 'opencl' or 'vulkan'"};
+    return found;
+  }
+
+  NvrtcFit fit;
+  std::string failure;
+  const auto library = load_library(Library::kNvrtc, failure, [&](const SharedLibrary& candidate) {
+    try {
+      const Compiler compiler(candidate, false);
+      fit = fit_nvrtc(compiler.version(), compiler.targets(), driver, capability);
+    } catch (const DeviceError& error) {
+      fit = {"", error.what()};
+    }
+    return !fit.target.empty();
+  });
+  if (!library) {
+    const std::string wheel = nvrtc_wheel(driver, capability);
+    found.obstacle = {
+        fit.why_not.empty() ? "no NVRTC: " + failure : fit.why_not,
+        concat("call oarlock.install_backend('cuda'), or run pip install '", wheel, "'"),
+        {wheel}};
+    return found;
+  }
+
+  // A discrete card can reach pageable memory too, but only by faulting it in page by page.
+  const bool reads_host_memory = attribute(api, ordinal, kPageable) != 0 &&
+                                 (found.info.is_unified || attribute(api, ordinal, kTables) != 0);
+  const Setup setup{api, Compiler(*library, false), fit.target, fit.target, reads_host_memory};
+  found.open = [setup](const DeviceInfo& info) {
+    return std::make_unique<CudaBackend>(info, setup);
+  };
+  return found;
+}
+
+}  // namespace
+
+Survey survey() {
+  std::string failure;
+  const std::optional<SharedLibrary> library = load_library(Library::kCudaDriver, failure);
+  if (!library) return {{}, {"no NVIDIA driver: " + failure, kInstallDriver}};
+
+  const DriverApi api{*library, false};
+  int driver = 0;
+  if (api.version(&driver) == kSuccess && driver < kOldestDriver) {
+    return {{},
+            {concat("the NVIDIA driver is too old: it is for CUDA ", describe_version(driver),
+                    ", and 11.0 (driver 450.80) is needed"),
+             kInstallDriver}};
+  }
+  int count = 0;
+  Result result = api.init(0);
+  if (result == kSuccess) result = api.device_count(&count);
+  if (result == kSuccess && count == 0) result = kNoDevice;
+  if (result != kSuccess) return {{}, explain_failed_start(api, result)};
+
+  Survey survey;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    survey.devices.push_back(examine(api, driver, ordinal));
+  }
+  return survey;
+}
+
+}  // namespace oarlock::cuda

@@ -1,0 +1,147 @@
+#include "oarlock/device/gpu/gpu_backend.h"
+
+#include <cmath>
+#include <sstream>
+
+#include "oarlock/core/error.h"
+#include "oarlock/core/system.h"
+#include "oarlock/core/text.h"
+
+namespace oarlock {
+namespace {
+
+/// Each holds some pinned memory.
+constexpr std::size_t kSpareQueues = 8;
+constexpr std::size_t kModulesKept = 128;
+
+}  // namespace
+
+GpuBackend::GpuBackend(const DeviceInfo& info)
+    : Backend(info), pool_(*this, this->info()), process_(process_id()) {}
+
+void GpuBackend::begin_service() {
+  pool_.release_idle();
+  pool_.reset_peak();
+  const std::string limit = environment("OARLOCK_MEMORY_LIMIT");
+  if (!limit.empty()) pool_.set_limit(parse_memory_limit(limit));
+}
+
+bool GpuBackend::is_in_forked_child() const { return process_ != process_id(); }
+
+void GpuBackend::require_usable() const {
+  if (is_in_forked_child()) {
+    throw DeviceError(
+        concat(info().name, " cannot be used: ", kForkedReason, ". To mend it, ", kForkedRemedy));
+  }
+  if (is_lost_) throw DeviceError(loss());
+}
+
+std::string GpuBackend::loss() const {
+  const std::lock_guard lock(mutex_);
+  return loss_;
+}
+
+void GpuBackend::fail_for_good(const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  if (!is_lost_) loss_ = concat(info().name, " is lost to this process: ", reason);
+  is_lost_ = true;
+  throw DeviceError(loss_);
+}
+
+void* GpuBackend::allocate(std::size_t bytes) {
+  require_usable();
+  return pool_.allocate(bytes);
+}
+
+void GpuBackend::release(void* handle, std::size_t /*bytes*/) noexcept {
+  if (is_in_forked_child()) return;
+  pool_.release(handle);
+  if (is_lost_) pool_.release_idle();
+}
+
+MemoryStatus GpuBackend::memory_status() {
+  if (is_in_forked_child()) require_usable();
+  return pool_.status();
+}
+
+void GpuBackend::set_memory_limit(std::size_t bytes) {
+  if (is_in_forked_child()) require_usable();
+  pool_.set_limit(bytes);
+}
+
+void GpuBackend::release_idle_memory() {
+  if (!is_in_forked_child()) pool_.release_idle();
+}
+
+void GpuBackend::wait_for_everyone() noexcept {
+  if (!is_in_forked_child()) drain();
+}
+
+std::shared_ptr<Queue> GpuBackend::open_queue() {
+  require_usable();
+  std::unique_ptr<Queue> queue;
+  if (const std::lock_guard lock(mutex_); !spare_queues_.empty()) {
+    queue = std::move(spare_queues_.back());
+    spare_queues_.pop_back();
+  }
+  if (!queue) {
+    queue = make_queue();
+    pool_.watch(queue->progress());
+  }
+  return {queue.release(), [this](Queue* closed) {
+            if (!is_in_forked_child()) close_queue(std::unique_ptr<Queue>(closed));
+          }};
+}
+
+void GpuBackend::close_queue(std::unique_ptr<Queue> queue) noexcept {
+  Progress& progress = *queue->progress();
+  bool is_sound = !is_lost_;
+  try {
+    if (is_sound && progress.completed < progress.submitted) queue->synchronize();
+  } catch (const DeviceError&) {
+    is_sound = false;
+  }
+  progress.completed = progress.submitted.load();
+  const std::lock_guard lock(mutex_);
+  if (is_sound && spare_queues_.size() < kSpareQueues) spare_queues_.push_back(std::move(queue));
+}
+
+std::shared_ptr<Module> GpuBackend::module(const std::string& source) {
+  require_usable();
+  const std::lock_guard lock(modules_mutex_);
+  if (const auto known = modules_.find(source); known != modules_.end()) return known->second;
+  if (modules_.size() >= kModulesKept) {
+    drain();
+    std::erase_if(modules_, [](const auto& each) { return each.second.use_count() == 1; });
+  }
+  return modules_.emplace(source, compile(parse_program(source))).first->second;
+}
+
+GpuBackend& gpu_backend(const Device& device) {
+  if (device.is_cpu()) throw DeviceError(concat("'", device.name(), "' is not a GPU"));
+  return static_cast<GpuBackend&>(device.backend());
+}
+
+std::size_t parse_memory_limit(const std::string& text) {
+  std::istringstream words(text);
+  words.imbue(std::locale::classic());
+  double amount = 0;
+  const bool has_amount = static_cast<bool>(words >> amount);
+  std::string rest;
+  std::getline(words, rest);
+  const std::string unit = lower_case(trimmed(rest));
+
+  double scale = unit.empty() || unit == "b" ? 1 : 0;
+  if (const std::size_t power = std::string_view("kmgt").find(unit[0]); power < 4) {
+    const std::string tail = unit.substr(1);
+    if (tail == "b") scale = std::pow(1000.0, power + 1);
+    if (tail.empty() || tail == "ib") scale = std::pow(1024.0, power + 1);
+  }
+  if (!has_amount || scale == 0 || amount < 0 || amount * scale > 1e18) {
+    throw std::invalid_argument(concat("OARLOCK_MEMORY_LIMIT: '", text,
+                                       "' is not a size such as 1073741824, 512MB or 1.5GiB"));
+  }
+  return static_cast<std::size_t>(std::ceil(amount * scale));
+}
+
+}  // namespace oarlock

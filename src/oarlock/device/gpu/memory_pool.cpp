@@ -1,0 +1,170 @@
+#include "oarlock/device/gpu/memory_pool.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <system_error>
+#include <thread>
+
+#include "oarlock/core/error.h"
+#include "oarlock/core/text.h"
+#include "oarlock/device/fork_safe_mutex.h"
+
+namespace oarlock {
+namespace {
+
+constexpr std::size_t kGranule = 256;
+/// With this much idle, waiting for a block that is still in use beats taking another.
+constexpr std::size_t kPlentyIdle = std::size_t{256} << 20;
+
+// No reaper may call a driver while the process ends. The handler is registered after the driver's
+// own, so it runs before.
+ForkSafeMutex exit_mutex;
+bool is_exiting = false;
+
+void stop_reapers() {
+  const std::lock_guard lock(exit_mutex);
+  is_exiting = true;
+}
+
+}  // namespace
+
+bool MemoryPool::IdleBlock::is_ready() const {
+  return std::all_of(pending.begin(), pending.end(),
+                     [](const auto& queue) { return queue.first->completed >= queue.second; });
+}
+
+void* MemoryPool::allocate(std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (bytes > device_.memory) throw_out_of_memory(device_, bytes, locked_status(), limit_);
+  if (bytes > device_.largest_buffer) {
+    throw OutOfDeviceMemory(concat("GPU out of memory on ", device_.name, ": ", bytes,
+                                   " bytes are needed in one buffer, and the largest holds ",
+                                   device_.largest_buffer));
+  }
+  const std::size_t rounded = std::max(kGranule, (bytes + kGranule - 1) / kGranule * kGranule);
+  std::size_t size = std::min(rounded, device_.largest_buffer);
+  void* handle = take_idle(size);
+  if (handle == nullptr) handle = take_new(size);
+  if (handle == nullptr) {
+    free_idle(Clock::time_point::max());
+    handle = take_new(size);
+  }
+  if (handle == nullptr) throw_out_of_memory(device_, bytes, locked_status(), limit_);
+  sizes_in_use_.emplace(handle, size);
+  used_ += size;
+  peak_ = std::max(peak_, used_);
+  return handle;
+}
+
+/// Takes a block of at most an eighth more than `bytes`, and sets `bytes` to its size.
+void* MemoryPool::take_idle(std::size_t& bytes) {
+  const auto first = idle_.lower_bound(bytes);
+  const auto last = idle_.upper_bound(bytes + bytes / 8);
+  auto found = std::find_if(first, last, [](const auto& each) { return each.second.is_ready(); });
+  if (found == last && first != last && pooled_ >= kPlentyIdle) {
+    wait_for_device();
+    found = first;
+  }
+  if (found == last || used_ + found->first > limit_) return nullptr;
+  bytes = found->first;
+  pooled_ -= bytes;
+  return idle_.extract(found).mapped().handle;
+}
+
+void* MemoryPool::take_new(std::size_t bytes) {
+  // Some drivers promise more than they have, and fail only when the memory is used.
+  if (used_ + pooled_ + bytes > std::min(limit_, device_.memory)) return nullptr;
+  return source_.allocate_block(bytes);
+}
+
+void MemoryPool::release(void* handle) noexcept {
+  const std::lock_guard lock(mutex_);
+  const std::size_t size = sizes_in_use_.extract(handle).mapped();
+  IdleBlock block{handle, Clock::now(), {}};
+  for (const std::weak_ptr<Progress>& watched : queues_) {
+    const std::shared_ptr<Progress> queue = watched.lock();
+    const std::uint64_t submitted = queue ? queue->submitted.load() : 0;
+    if (queue && queue->completed < submitted) block.pending.emplace_back(queue, submitted);
+  }
+  idle_.emplace(size, std::move(block));
+  used_ -= size;
+  pooled_ += size;
+  if (used_ + pooled_ > limit_) free_idle(Clock::time_point::max());
+  if (!has_reaper_) start_reaper();
+}
+
+void MemoryPool::release_idle() {
+  const std::lock_guard lock(mutex_);
+  free_idle(Clock::time_point::max());
+}
+
+void MemoryPool::wait_for_device() {
+  source_.drain();
+  for (auto& [size, block] : idle_) block.pending.clear();
+}
+
+void MemoryPool::free_idle(Clock::time_point older_than) {
+  std::erase_if(idle_, [&](const auto& each) {
+    const auto& [size, block] = each;
+    if (block.since >= older_than) return false;
+    if (!block.is_ready()) wait_for_device();
+    source_.free_block(block.handle);
+    pooled_ -= size;
+    return true;
+  });
+}
+
+void MemoryPool::start_reaper() {
+  std::call_once(exit_handler_, [] { std::atexit(stop_reapers); });
+  try {
+    std::thread([this] {
+      do {
+        std::this_thread::sleep_for(std::chrono::milliseconds(500));
+      } while (reap());
+    }).detach();
+    has_reaper_ = true;
+  } catch (const std::system_error&) {
+    free_idle(Clock::time_point::max());
+  }
+}
+
+/// Returns whether there will be more to do.
+bool MemoryPool::reap() {
+  const std::lock_guard not_exiting(exit_mutex);
+  if (is_exiting) return false;
+  const std::lock_guard lock(mutex_);
+  free_idle(Clock::now() - kIdleTime);
+  has_reaper_ = !idle_.empty();
+  return has_reaper_;
+}
+
+void MemoryPool::watch(const std::shared_ptr<Progress>& queue) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(queues_, [](const auto& each) { return each.expired(); });
+  queues_.push_back(queue);
+}
+
+void MemoryPool::set_limit(std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  limit_ = bytes == 0 ? kUnlimited : bytes;
+  if (used_ + pooled_ > limit_) free_idle(Clock::time_point::max());
+}
+
+void MemoryPool::reset_peak() {
+  const std::lock_guard lock(mutex_);
+  peak_ = used_;
+}
+
+MemoryStatus MemoryPool::status() {
+  const std::lock_guard lock(mutex_);
+  return locked_status();
+}
+
+MemoryStatus MemoryPool::locked_status() {
+  const std::size_t ceiling = std::min(limit_, device_.memory);
+  const std::size_t room = ceiling - std::min(ceiling, used_ + pooled_);
+  const std::size_t free = std::min(room, source_.free_bytes().value_or(room));
+  return {.total = device_.memory, .free = free, .used = used_, .pooled = pooled_, .peak = peak_};
+}
+
+}  // namespace oarlock

@@ -1,0 +1,95 @@
+#include "oarlock/device/kernel/kernel.h"
+
+#include <cstring>
+#include <utility>
+
+#include "oarlock/core/error.h"
+#include "oarlock/core/text.h"
+#include "oarlock/device/counters.h"
+#include "oarlock/device/gpu/gpu_backend.h"
+
+namespace oarlock {
+namespace {
+
+template <class T>
+BoundArgument scalar(T value) {
+  BoundArgument bound;
+  std::memcpy(bound.scalar.data(), &value, sizeof value);
+  return bound;
+}
+
+BoundArgument bind(const KernelText& kernel, const Parameter& parameter,
+                   const KernelArgument& argument, const DeviceInfo& device) {
+  const auto about = [&](const auto&... parts) {
+    return concat("kernel ", kernel.name, ", parameter ", parameter.name, ": ", parts...);
+  };
+  const auto* memory = std::get_if<KernelArgument::Memory>(&argument.value);
+  if (parameter.is_buffer != (memory != nullptr)) {
+    throw std::logic_error(about("expected ", parameter.is_buffer ? "a buffer" : "a number"));
+  }
+  if (memory != nullptr) {
+    if (memory->is_const && !parameter.is_const) throw std::logic_error(about("is read-only"));
+    if (memory->address.byte_offset % parameter.element_bytes() != 0) {
+      throw std::logic_error(about("is not aligned"));
+    }
+    if (memory->bytes > device.largest_argument) {
+      throw DeviceError(about(memory->bytes, " bytes are more than ", device.name,
+                              " can give a kernel, which is ", device.largest_argument));
+    }
+    return {memory->address, memory->bytes};
+  }
+  const auto* whole = std::get_if<std::int64_t>(&argument.value);
+  if (parameter.type == ScalarType::kFloat || parameter.type == ScalarType::kDouble) {
+    const double value = whole ? static_cast<double>(*whole) : std::get<double>(argument.value);
+    return parameter.type == ScalarType::kFloat ? scalar(static_cast<float>(value)) : scalar(value);
+  }
+  if (whole == nullptr) throw std::logic_error(about("expected a whole number"));
+  const bool fits = parameter.type == ScalarType::kInt ? std::in_range<std::int32_t>(*whole)
+                                                       : std::in_range<std::uint32_t>(*whole);
+  if (!fits) throw DeviceError(about(*whole, " does not fit 32 bits"));
+  return scalar(static_cast<std::uint32_t>(*whole));
+}
+
+}  // namespace
+
+std::size_t Kernel::group_size() const { return module_->text().kernels[index_].group_size; }
+
+void Kernel::launch(Stream& stream, std::size_t groups,
+                    std::initializer_list<KernelArgument> arguments) const {
+  const KernelText& kernel = module_->text().kernels[index_];
+  const Backend& backend = stream.device().backend();
+  backend.require_usable();
+  if (arguments.size() != kernel.parameters.size() || arguments.size() > kMaxKernelArguments) {
+    throw std::logic_error(concat("kernel ", kernel.name, " has ", kernel.parameters.size(),
+                                  " parameters but was given ", arguments.size(), " arguments"));
+  }
+  if (groups == 0) return;
+  if (!std::in_range<std::uint32_t>(groups * group_size())) {
+    throw DeviceError(concat("kernel ", kernel.name, ": ", groups, " groups are too many"));
+  }
+  std::array<BoundArgument, kMaxKernelArguments> bound;
+  for (std::size_t k = 0; k < arguments.size(); ++k) {
+    bound[k] = bind(kernel, kernel.parameters[k], arguments.begin()[k], backend.info());
+  }
+  ++stream.queue().progress()->submitted;
+  module_->launch(stream.queue(), index_, static_cast<std::uint32_t>(groups),
+                  {bound.data(), arguments.size()});
+  ++stream.device().counters().launches;
+}
+
+Program::Program(const Device& device, const std::string& source)
+    : module_(gpu_backend(device).module(source)) {}
+
+Kernel Program::operator[](std::string_view name) const {
+  const std::vector<KernelText>& kernels = module_->text().kernels;
+  for (std::size_t index = 0; index < kernels.size(); ++index) {
+    if (kernels[index].name == name) return {module_, index};
+  }
+  throw std::logic_error(concat("the program has no kernel ", name));
+}
+
+std::string define(std::string_view name, long long value) {
+  return concat("#define ", name, " ", value, "\n");
+}
+
+}  // namespace oarlock

@@ -1,0 +1,49 @@
+#include "oarlock/device/loading/shared_library.h"
+
+#include "oarlock/core/error.h"
+#include "oarlock/core/text.h"
+
+#ifdef _WIN32
+#define NOMINMAX
+#include <windows.h>
+
+#include <filesystem>
+#else
+#include <dlfcn.h>
+#endif
+
+namespace oarlock {
+
+std::optional<SharedLibrary> SharedLibrary::open(const std::string& path, std::string& failure) {
+#ifdef _WIN32
+  std::filesystem::path file(std::u8string(path.begin(), path.end()));
+  // A library's own dependencies lie beside it, and the working folder is never searched.
+  const DWORD flags = LOAD_LIBRARY_SEARCH_DEFAULT_DIRS |
+                      (file.is_absolute() ? LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR : 0);
+  void* const handle = LoadLibraryExW(file.make_preferred().c_str(), nullptr, flags);
+  if (handle == nullptr) failure = concat(path, ": Windows error ", GetLastError());
+#else
+  void* const handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) failure = dlerror();
+#endif
+  if (handle == nullptr) return std::nullopt;
+  return SharedLibrary(handle, path);
+}
+
+Symbol SharedLibrary::find_optional(const char* name) const {
+#ifdef _WIN32
+  return {reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), name))};
+#else
+  return {dlsym(handle_, name)};
+#endif
+}
+
+Symbol SharedLibrary::find(const char* name) const {
+  const Symbol symbol = find_optional(name);
+  if (symbol.address == nullptr) {
+    throw DeviceError(concat(path_, " has no function ", name, ", so it is too old or damaged"));
+  }
+  return symbol;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,120 @@
+#include "oarlock/device/webgpu/webgpu_module.h"
+
+#include <cstring>
+
+#include "oarlock/core/error.h"
+#include "oarlock/core/text.h"
+#include "oarlock/device/kernel/kernel_cache.h"
+#include "oarlock/device/kernel/translate.h"
+#include "oarlock/device/webgpu/spirv.h"
+
+namespace oarlock::webgpu {
+namespace {
+
+/// Binding 0 of every shader, in whole units of 16 bytes.
+using Words = std::array<Uint, kMaxKernelArguments + 4>;
+
+}  // namespace
+
+WebGpuModule::WebGpuModule(WebGpuBackend& backend, ProgramText text)
+    : Module(std::move(text)),
+      backend_(backend),
+      api_(backend.api()),
+      words_(nullptr, nullptr),
+      placeholder_(nullptr, nullptr),
+      pipelines_(this->text().kernels.size()) {
+  const auto held = backend_.lock();
+  words_ = backend_.create_buffer(kUniform | kCopyTarget, sizeof(Words));
+  placeholder_ = backend_.create_buffer(kStorage, sizeof(Uint));
+}
+
+const WebGpuModule::Pipeline& WebGpuModule::pipeline(std::size_t kernel) {
+  std::optional<Pipeline>& known = pipelines_[kernel];
+  if (!known) {
+    const std::string source = to_glsl(text(), text().kernels[kernel]);
+    load_or_compile(
+        concat(spirv_compiler_name(), "\n", source), [&] { return compile_to_spirv(source); },
+        [&](const std::string& spirv) { known = load(text().kernels[kernel], spirv); });
+  }
+  return known.value();  // NOLINT(bugprone-unchecked-optional-access)
+}
+
+WebGpuModule::Pipeline WebGpuModule::load(const KernelText& kernel, const std::string& spirv) {
+  std::vector<Uint> code(spirv.size() / sizeof(Uint));
+  std::memcpy(code.data(), spirv.data(), code.size() * sizeof(Uint));
+  const ShaderSourceSPIRV source{.code_size = static_cast<Uint>(code.size()), .code = code.data()};
+  const ShaderModuleDescriptor about_shader{.next_in_chain = &source.chain};
+  const Owned shader(api_.create_shader(backend_.device(), &about_shader), api_.release_shader);
+  backend_.check("compiling a kernel");
+
+  std::vector<BindGroupLayoutEntry> entries = {{.buffer = {.type = kUniformBinding}}};
+  for (const Parameter& parameter : kernel.parameters) {
+    if (!parameter.is_buffer) continue;
+    entries.push_back(
+        {.binding = static_cast<Uint>(entries.size()), .buffer = {.type = kStorageBinding}});
+  }
+  const BindGroupLayoutDescriptor about_group{.entry_count = entries.size(),
+                                              .entries = entries.data()};
+  Owned group(api_.create_group_layout(backend_.device(), &about_group), api_.release_group_layout);
+  const Handle only_group = group.get();
+  const PipelineLayoutDescriptor about_layout{.bind_group_layouts = &only_group};
+  const Owned layout(api_.create_pipeline_layout(backend_.device(), &about_layout),
+                     api_.release_pipeline_layout);
+  const ComputePipelineDescriptor wanted{.layout = layout.get(),
+                                         .compute = {.module = shader.get()}};
+  Owned made(api_.create_pipeline(backend_.device(), &wanted), api_.release_pipeline);
+  backend_.check("compiling a kernel");
+  return {std::move(group), std::move(made)};
+}
+
+Uint WebGpuModule::bind(const BoundArgument& argument, std::vector<BindGroupEntry>& entries) const {
+  const auto binding = static_cast<Uint>(entries.size());
+  if (argument.buffer_bytes == 0) {
+    entries.push_back({.binding = binding, .buffer = placeholder_.get(), .size = sizeof(Uint)});
+    return 0;
+  }
+  const std::size_t skipped =
+      argument.address.byte_offset % backend_.limits().min_storage_buffer_offset_alignment;
+  const std::size_t words = (skipped + argument.buffer_bytes + sizeof(Uint) - 1) / sizeof(Uint);
+  entries.push_back({.binding = binding,
+                     .buffer = argument.address.handle,
+                     .offset = argument.address.byte_offset - skipped,
+                     .size = words * sizeof(Uint)});
+  return static_cast<Uint>(skipped / sizeof(Uint));
+}
+
+void WebGpuModule::launch(Queue& /*queue*/, std::size_t kernel, std::uint32_t groups,
+                          std::span<const BoundArgument> arguments) {
+  const auto held = backend_.lock();
+  const Pipeline& launched = pipeline(kernel);
+  Words words{};
+  std::vector<BindGroupEntry> entries = {{.buffer = words_.get(), .size = sizeof words}};
+  for (std::size_t k = 0; k < arguments.size(); ++k) {
+    if (text().kernels[kernel].parameters[k].is_buffer) {
+      words[k + 1] = bind(arguments[k], entries);
+    } else {
+      std::memcpy(&words[k + 1], arguments[k].scalar.data(), sizeof(Uint));
+    }
+  }
+  const BindGroupDescriptor wanted{
+      .layout = launched.layout.get(), .entry_count = entries.size(), .entries = entries.data()};
+  const Owned group(api_.create_group(backend_.device(), &wanted), api_.release_group);
+  backend_.check("launching a kernel");
+
+  for (Uint& first_group = words[0]; first_group < groups;) {
+    const Uint count =
+        std::min(groups - first_group, backend_.limits().max_compute_workgroups_per_dimension);
+    backend_.write(words_.get(), 0, words.data(), sizeof words);
+    const Owned encoder = backend_.create_encoder();
+    Owned pass(api_.begin_pass(encoder.get(), nullptr), api_.release_pass);
+    api_.set_pipeline(pass.get(), launched.pipeline.get());
+    api_.set_group(pass.get(), 0, group.get(), 0, nullptr);
+    api_.dispatch(pass.get(), count, 1, 1);
+    api_.end_pass(pass.get());
+    pass.reset();
+    backend_.submit(encoder, "launching a kernel");
+    first_group += count;
+  }
+}
+
+}  // namespace oarlock::webgpu

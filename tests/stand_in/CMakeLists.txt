@@ -1,0 +1,22 @@
+# Libraries that tests name in OARLOCK_CUDA_LIBRARY and its kin.
+add_library(stand_in_gpu MODULE compiler.cpp driver.cpp host_kernels.cpp machine.cpp)
+target_compile_definitions(stand_in_gpu PRIVATE STAND_IN_COMPILER="${CMAKE_CXX_COMPILER}"
+  STAND_IN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/kernels")
+target_link_libraries(stand_in_gpu PRIVATE oarlock_flags ${CMAKE_DL_LIBS})
+
+# A disguise overrides a few functions. The rest are found in the library that it links.
+function(oarlock_disguise name library)
+  add_library(${name} MODULE ${name}.cpp)
+  target_link_libraries(${name} PRIVATE oarlock_flags -Wl,--no-as-needed ${library} ${CMAKE_DL_LIBS})
+endfunction()
+
+find_library(OPENCL_LOADER libOpenCL.so.1)
+if(OPENCL_LOADER)
+  oarlock_disguise(opencl_disguise ${OPENCL_LOADER})
+endif()
+
+file(GLOB wgpu ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/wgpu/resources)
+if(wgpu)
+  oarlock_disguise(wgpu_disguise ${wgpu}/libwgpu_native-release.so)
+  target_include_directories(wgpu_disguise SYSTEM PRIVATE ${wgpu})
+endif()

@@ -1,0 +1,118 @@
+#include "host_kernels.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "machine.h"
+
+namespace stand_in {
+namespace {
+
+constexpr const char* kPrelude = R"(
+#include <coroutine>
+#include <type_traits>
+#include <utility>
+static struct { unsigned x; } threadIdx, blockIdx, blockDim;
+#define __device__
+#define __shared__ static
+#define __syncthreads() co_await std::suspend_always()
+#define __popc __builtin_popcount
+#define __float_as_uint(x) __builtin_bit_cast(unsigned, (float)(x))
+#define __uint_as_float(x) __builtin_bit_cast(float, (unsigned)(x))
+#define fmin __builtin_fminf
+#define fmax __builtin_fmaxf
+#define fabs __builtin_fabsf
+#define sqrt __builtin_sqrtf
+#define fma __builtin_fmaf
+template <class T> static T min(T a, T b) { return a < b ? a : b; }
+template <class T> static T max(T a, T b) { return a < b ? b : a; }
+
+struct Item {
+  struct promise_type {
+    Item get_return_object() { return {std::coroutine_handle<promise_type>::from_promise(*this)}; }
+    std::suspend_always initial_suspend() { return {}; }
+    std::suspend_always final_suspend() noexcept { return {}; }
+    void return_void() {}
+    void unhandled_exception() {}
+  };
+  std::coroutine_handle<> state;
+};
+
+struct HostKernel { unsigned size; const char* parameters; bool (*run)(unsigned, void**); };
+
+// Items run last to first, so that a missing barrier is not hidden by their order.
+template <unsigned kSize, class... P, std::size_t... k>
+static bool run(Item (*body)(P...), unsigned groups, void** arguments, std::index_sequence<k...>) {
+  blockDim.x = kSize;
+  for (blockIdx.x = 0; blockIdx.x < groups; ++blockIdx.x) {
+    Item items[kSize];
+    for (Item& item : items) item = body(*static_cast<P*>(arguments[k])...);
+    for (unsigned done = 0; done != kSize;) {
+      for (threadIdx.x = kSize; threadIdx.x-- > 0;) {
+        items[threadIdx.x].state.resume();
+        done += items[threadIdx.x].state.done();
+      }
+      if (done != 0 && done != kSize) return false;
+    }
+    for (Item& item : items) item.state.destroy();
+  }
+  return true;
+}
+
+template <unsigned kSize, auto kBody, class... P>
+static HostKernel describe(Item (*)(P...)) {
+  static const char letters[] = {(std::is_pointer_v<P> ? 'p' : char('0' + sizeof(P)))..., 0};
+  return {kSize, letters, [](unsigned groups, void** arguments) {
+            return run<kSize>(kBody, groups, arguments, std::index_sequence_for<P...>());
+          }};
+}
+)";
+
+std::string to_host_source(const std::string& source) {
+  const std::string head = "extern \"C\" __global__ void __launch_bounds__(";
+  std::ostringstream text;
+  std::ostringstream entries;
+  text << kPrelude;
+  std::istringstream lines(source);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with(head)) {
+      text << line << "\n";
+      continue;
+    }
+    const std::size_t start = line.find(") ") + 2;
+    const std::string name = line.substr(start, line.find('(', start) - start);
+    const std::size_t brace = line.find('{');
+    text << "#define return co_return\nstatic Item " << line.substr(start, brace - start)
+         << "{ co_await std::suspend_never();" << line.substr(brace + 1) << "\n";
+    entries << "extern \"C\" { HostKernel " << name << "_entry = describe<"
+            << std::stoi(line.substr(head.size())) << ", " << name << ">(" << name << "); }\n";
+  }
+  return text.str() + entries.str();
+}
+
+}  // namespace
+
+void* build_module(const std::string& source) {
+  namespace fs = std::filesystem;
+  const std::string text = to_host_source(source);
+  const fs::path folder = STAND_IN_FOLDER;
+  const fs::path library = folder / (std::to_string(std::hash<std::string>()(text)) + ".so");
+  if (!fs::exists(library)) {
+    fs::create_directories(folder);
+    const std::string stem = folder / std::to_string(getpid());
+    std::ofstream(stem + ".cpp") << text;
+    const std::string command = "'" STAND_IN_COMPILER "' -std=c++20 -O1 -w -shared -fPIC -o '" +
+                                stem + ".so' '" + stem + ".cpp'";
+    if (std::system(command.c_str()) != 0) die("a kernel does not compile: " + stem + ".cpp");
+    fs::rename(stem + ".so", library);
+    fs::remove(stem + ".cpp");
+  }
+  return dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
+}  // namespace stand_in

@@ -1,0 +1,22 @@
+// CUDA source, built by the host's compiler. Each work-item is a coroutine that yields at barriers.
+#pragma once
+
+#include <string>
+
+namespace stand_in {
+
+/// What the stand-in compiler puts before the source, which is all that it does.
+inline constexpr const char* kImageMark = "// stand-in image\n";
+
+struct HostKernel {
+  unsigned group_size;
+  /// A letter for each parameter: `p` for a pointer, else `4` or `8` for its size.
+  const char* parameters;
+  /// Returns false if the work-items of a group part ways at a barrier.
+  bool (*run)(unsigned groups, void** arguments);
+};
+
+/// A handle for `dlsym`, under which each kernel's name with `_entry` is a HostKernel.
+void* build_module(const std::string& source);
+
+}  // namespace stand_in

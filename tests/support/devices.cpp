@@ -1,0 +1,47 @@
+#include "support/devices.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+
+#include "oarlock/core/text.h"
+
+namespace oarlock {
+namespace {
+
+std::string set_up_and_list_devices() {
+  setenv("POCL_DEVICES", "pthread pthread", 0);
+  setenv("XDG_RUNTIME_DIR", "/tmp", 0);  // or Mesa complains
+  if (std::string chosen = environment("OARLOCK_TEST_DEVICES"); !chosen.empty()) return chosen;
+  for (const char* variable : {"OARLOCK_CUDA_LIBRARY", "OARLOCK_NVRTC_LIBRARY",
+                               "OARLOCK_HIP_LIBRARY", "OARLOCK_HIPRTC_LIBRARY"}) {
+    setenv(variable, STAND_IN_LIBRARY, 1);
+  }
+  setenv("VIRTUAL_ENV", PROJECT_FOLDER "/.venv", 1);
+  setenv("OARLOCK_CACHE_DIR", BUILD_FOLDER "/cache", 1);
+  return "cpu,opencl,vulkan,cuda,rocm";
+}
+
+}  // namespace
+
+std::vector<std::string> test_devices() {
+  static const std::string names = set_up_and_list_devices();
+  std::vector<std::string> devices;
+  std::istringstream list(names);
+  for (std::string name; std::getline(list, name, ',');) devices.push_back(name);
+  return devices;
+}
+
+std::vector<std::string> test_gpus() {
+  std::vector<std::string> devices = test_devices();
+  std::erase(devices, "cpu");
+  return devices;
+}
+
+std::string test_name(const testing::TestParamInfo<std::string>& info) {
+  std::string name = info.param;
+  std::replace(name.begin(), name.end(), ':', '_');
+  return name;
+}
+
+}  // namespace oarlock
