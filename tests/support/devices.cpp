@@ -11,7 +11,6 @@ namespace {
 
 std::string set_up_and_list_devices() {
   setenv("POCL_DEVICES", "pthread pthread", 0);
-  setenv("XDG_RUNTIME_DIR", "/tmp", 0);  // or Mesa complains
   if (std::string chosen = environment("OARLOCK_TEST_DEVICES"); !chosen.empty()) return chosen;
   for (const char* variable : {"OARLOCK_CUDA_LIBRARY", "OARLOCK_NVRTC_LIBRARY",
                                "OARLOCK_HIP_LIBRARY", "OARLOCK_HIPRTC_LIBRARY"}) {

@@ -1,5 +1,6 @@
 #include "oarlock/device/webgpu/webgpu_survey.h"
 
+#include <cstdlib>
 #include <map>
 
 #include "oarlock/core/system.h"
@@ -44,6 +45,15 @@ MemoryByChip vulkan_memory() {
   }
   api.destroy_instance(instance, nullptr);
   return found;
+}
+
+/// With no desktop session, the layer by which Mesa finds the screen's GPU only prints errors.
+void quiet_mesa() {
+#ifdef __linux__
+  if (environment("XDG_RUNTIME_DIR").empty() && environment("MESA_VK_DEVICE_SELECT").empty()) {
+    setenv("NODEVICE_SELECT", "1", 0);
+  }
+#endif
 }
 
 FoundDevice examine(const Api& api, Handle adapter, const MemoryByChip& memory) {
@@ -102,6 +112,7 @@ Survey survey(Stack stack) {
              {kWheel}}};
   }
 
+  quiet_mesa();
   const Api api{*library};
   const InstanceExtras extras{.backends = is_metal ? kMetal : kVulkan};
   const InstanceDescriptor wanted{.next_in_chain = &extras.chain};

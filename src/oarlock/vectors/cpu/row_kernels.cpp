@@ -21,6 +21,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 /// Each lane adds this many terms before its sum moves to a double.
 constexpr std::size_t kTermsInLane = 64;
+constexpr std::size_t kFloatsAhead = 256;
 
 template <class Tag>
 HWY_INLINE hn::Vec<Tag> load(Tag tag, const float* from) {
@@ -56,11 +57,10 @@ HWY_INLINE void add_terms(Tag tag, Vector a, Vector b, Vector& first, Vector& se
   }
 }
 
-/// The dimension is at least the tag's width. `later` are rows to fetch into the cache meanwhile.
+/// The dimension is at least the tag's width.
 template <Metric kMetric, std::size_t kRows, class Tag>
 HWY_INLINE std::array<Sums<kMetric>, kRows> sum_rows(Tag tag, const float* query,
                                                      const float* const* rows,
-                                                     const float* const* later,
                                                      std::size_t dimension) {
   constexpr std::size_t kLanes = hn::MaxLanes(Tag());
   std::array<Sums<kMetric>, kRows> sums{};
@@ -72,7 +72,7 @@ HWY_INLINE std::array<Sums<kMetric>, kRows> sum_rows(Tag tag, const float* query
     for (; at + kLanes <= end; at += kLanes) {
       const auto a = load(tag, query + at);
       for (std::size_t row = 0; row < kRows; ++row) {
-        hwy::Prefetch(later[row] + at);
+        hwy::Prefetch(rows[row] + at + kFloatsAhead);
         add_terms<kMetric>(tag, a, load(tag, rows[row] + at), first[row], second[row]);
       }
     }
@@ -98,7 +98,7 @@ HWY_INLINE std::array<Sums<kMetric>, kRows> sum_rows(Tag tag, const float* query
 
 template <Metric kMetric, class Tag>
 Sums<kMetric> sum_pair(const float* a, const float* b, std::size_t dimension) {
-  return sum_rows<kMetric, 1>(Tag(), a, &b, &b, dimension)[0];
+  return sum_rows<kMetric, 1>(Tag(), a, &b, dimension)[0];
 }
 
 template <Metric kMetric, class Tag>
@@ -126,12 +126,15 @@ bool one_to_many_by(const float* query, const float* const* rows, std::size_t co
   using Doubles = hn::CappedTag<double, kWidth>;
   const double query_squares = squares_if_needed<kMetric, Floats>(query, dimension);
   double exact_query_squares = -1;
-  for (std::size_t top = 0; top < count; top += kRowsAtOnce) {
-    std::array<const float*, 2 * kRowsAtOnce> next;
-    for (std::size_t k = 0; k < next.size(); ++k) next[k] = rows[std::min(top + k, count - 1)];
-    const auto sums = sum_rows<kMetric, kRowsAtOnce>(Floats(), query, next.data(),
-                                                     next.data() + kRowsAtOnce, dimension);
-    for (std::size_t k = 0; k < std::min(kRowsAtOnce, count - top); ++k) {
+  // The rows are read as a few long streams, which the processor's own prefetching follows best.
+  const std::size_t length = pieces_of(count, kRowsAtOnce);
+  for (std::size_t step = 0; step < length; ++step) {
+    std::array<const float*, kRowsAtOnce> next;
+    for (std::size_t k = 0; k < kRowsAtOnce; ++k) {
+      next[k] = rows[std::min(k * length + step, count - 1)];
+    }
+    const auto sums = sum_rows<kMetric, kRowsAtOnce>(Floats(), query, next.data(), dimension);
+    for (std::size_t k = 0; k < kRowsAtOnce && k * length + step < count; ++k) {
       double value = sums[k].distance(query_squares);
       if (!is_trusted(sums[k], query_squares, value)) [[unlikely]] {
         if (exact_query_squares < 0) {
@@ -141,7 +144,7 @@ bool one_to_many_by(const float* query, const float* const* rows, std::size_t co
         if (!std::isfinite(exact.first + exact.second)) return false;
         value = exact.distance(exact_query_squares);
       }
-      results[top + k] = static_cast<float>(value);
+      results[k * length + step] = static_cast<float>(value);
     }
   }
   return true;

@@ -1,0 +1,42 @@
+"""What the suites share."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass
+class Result:
+    work: str
+    measured: str
+    target: str
+    is_met: bool
+
+
+@dataclass
+class Settings:
+    reference: Path
+    repeats: int
+    device: str
+
+
+class NotMeasurableError(Exception):
+    """Something that a suite needs is absent."""
+
+
+def median_seconds(
+    jobs: dict[str, Callable[[], object]], rounds: int, calls: int = 1, pause: float = 0.2
+) -> dict[str, float]:
+    """The jobs take turns. The pause lets one library's threads stop spinning before the next."""
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            time.sleep(pause)
+            job()
+            for _ in range(calls):
+                start = time.perf_counter()
+                job()
+                seconds[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times) for name, times in seconds.items()}
