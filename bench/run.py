@@ -34,7 +34,7 @@ def main() -> int:
     parser.add_argument(
         "--reference",
         type=Path,
-        default=Path(__file__).resolve().parents[2] / "shared" / "optimize",
+        default=Path(__file__).resolve().parent.parent.parent / "shared" / "optimize",
         help="the folder with peers/ and data/pglib/ (default: ../shared/optimize)",
     )
     parser.add_argument("--device", default="auto", help="the GPU of the gpu suite (default: auto)")

@@ -17,3 +17,6 @@ gtest_discover_tests(oarlock_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 30
 # Built here for the linter. tests/python/test_packaging.py builds it against an installation.
 add_executable(hanging_chain ${PROJECT_SOURCE_DIR}/examples/find_package/hanging_chain.cpp)
 target_link_libraries(hanging_chain PRIVATE oarlock::oarlock)
+
+# Built here for the linter. The benchmark compiles it for the machine that it runs on.
+add_library(read_memory OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/read_memory.cpp)

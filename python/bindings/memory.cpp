@@ -50,6 +50,10 @@ void* as_pointer(std::uintptr_t address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
+std::uintptr_t address_of(const Memory& memory) {
+  return reinterpret_cast<std::uintptr_t>(memory.address.handle) + memory.address.byte_offset;
+}
+
 Memory allocate(const Device& device, std::size_t bytes) {
   const auto buffer = std::make_shared<Buffer<std::byte>>(device, bytes);
   return {device, buffer->address(), buffer};
@@ -66,7 +70,7 @@ void download(const Memory& memory, std::ptrdiff_t offset, const Bytes& bytes) {
   const nb::gil_scoped_release released;
   memory.settle();
   Stream(memory.device)
-      .download_bytes({memory.address.handle, static_cast<std::size_t>(offset)}, bytes.data(),
+      .download_bytes({memory.address.handle, memory.address.byte_offset + offset}, bytes.data(),
                       bytes.size());
 }
 
@@ -78,7 +82,9 @@ Memory view(const Device& device, std::uintptr_t address, std::optional<std::uin
   } else {
     backend.wait_for_everyone();
   }
-  return {device, {as_pointer(address), 0}, nullptr};
+  // Kernels judge alignment by the offset alone.
+  const std::size_t offset = address % sizeof(std::uint64_t);
+  return {device, {as_pointer(address - offset), offset}, nullptr};
 }
 
 /// Strides count elements. The borrower keeps `owner` alive.
@@ -87,7 +93,7 @@ nb::ndarray<nb::array_api> lend(Memory& memory, nb::handle owner,
                                 const std::vector<std::int64_t>& strides, std::uint8_t type_code,
                                 std::uint8_t bits) {
   memory.is_shared = true;
-  return {memory.address.handle,
+  return {as_pointer(address_of(memory)),
           shape.size(),
           shape.data(),
           owner,
@@ -115,9 +121,7 @@ void bind_memory(nb::module_& module) {
       .def("lend", lend,
            nb::sig("def lend(self, owner: object, shape: Sequence[int], strides: Sequence[int], "
                    "type_code: int, bits: int, /) -> object"))
-      .def("address", [](const Memory& self) {
-        return reinterpret_cast<std::uintptr_t>(self.address.handle);
-      });
+      .def("address", address_of);
 
   nb::class_<Tensor>(module, "Tensor")
       .def(nb::init<Foreign>(), nb::sig("def __init__(self, capsule: object, /) -> None"))

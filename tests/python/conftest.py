@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 
 ROOT = Path(__file__).resolve().parents[2]
+os.environ["OARLOCK_CACHE_DIR"] = str(ROOT / "build" / "dev" / "cache")
 
 
 @pytest.fixture(scope="session")

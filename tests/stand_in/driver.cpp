@@ -56,6 +56,8 @@ void run_kernel(const HostKernel& kernel, unsigned groups, std::vector<void*> va
   for (std::size_t k = 0; k < values.size(); ++k) {
     const bool is_pointer = kernel.parameters[k] == 'p' && values[k] != nullptr;
     const bool is_borrowed = setting("UNIFIED", 0) != 0 && !machine().block_of(values[k], 0);
+    if (is_pointer && reinterpret_cast<std::uintptr_t>(values[k]) % 4 != 0)
+      die("a pointer is not aligned");
     if (is_pointer && !is_borrowed) values[k] = machine().real(values[k], 0, device);
     arguments.push_back(&values[k]);
   }

@@ -11,7 +11,9 @@ namespace {
 
 std::string set_up_and_list_devices() {
   setenv("POCL_DEVICES", "pthread pthread", 0);
-  if (std::string chosen = environment("OARLOCK_TEST_DEVICES"); !chosen.empty()) return chosen;
+  std::string chosen = environment("OARLOCK_TEST_DEVICES");
+  if (chosen == "present") return joined(Device::available_types(), ",");
+  if (!chosen.empty()) return chosen;
   for (const char* variable : {"OARLOCK_CUDA_LIBRARY", "OARLOCK_NVRTC_LIBRARY",
                                "OARLOCK_HIP_LIBRARY", "OARLOCK_HIPRTC_LIBRARY"}) {
     setenv(variable, STAND_IN_LIBRARY, 1);

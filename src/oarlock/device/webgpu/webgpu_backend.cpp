@@ -15,6 +15,9 @@ WebGpuBackend::WebGpuBackend(const DeviceInfo& info, Api api, Handle adapter, co
   const TroubleCallback on_error = [](const Handle*, Uint kind, StringView message, void* heard,
                                       void*) {
     Trouble& trouble = *static_cast<Trouble*>(heard);
+    // This can come before the loss itself is announced.
+    if (text_of(message).find("device is lost") != std::string::npos)
+      trouble.loss = text_of(message);
     if (trouble.error) return;
     trouble.error = text_of(message);
     trouble.error_kind = kind;

@@ -1,0 +1,60 @@
+"""Stand-in GPUs, and tests that need a process of their own."""
+
+import ctypes
+import functools
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BUILT = HERE.parents[1] / "build" / "dev"
+STAND_IN = str(BUILT / "tests" / "stand_in" / "libstand_in_gpu.so")
+ABSENT = "/absent/library.so"
+
+_LIBRARIES = ("CUDA", "NVRTC", "HIP", "HIPRTC", "OPENCL", "WGPU")
+NO_GPU = {f"OARLOCK_{name}_LIBRARY": ABSENT for name in _LIBRARIES}
+CUDA = {"OARLOCK_CUDA_LIBRARY": STAND_IN, "OARLOCK_NVRTC_LIBRARY": STAND_IN}
+ROCM = {"OARLOCK_HIP_LIBRARY": STAND_IN, "OARLOCK_HIPRTC_LIBRARY": STAND_IN}
+POCL = {"OARLOCK_OPENCL_LIBRARY": "", "POCL_DEVICES": "pthread pthread"}
+LAVAPIPE = {"OARLOCK_WGPU_LIBRARY": ""}
+INTEL = {"OARLOCK_OPENCL_LIBRARY": STAND_IN.replace("stand_in_gpu", "opencl_disguise")}
+AMD_OR_APPLE = {"OARLOCK_WGPU_LIBRARY": STAND_IN.replace("stand_in_gpu", "wgpu_disguise")}
+
+
+def environment(*parts, **settings):
+    """Only the libraries that the parts name can be found."""
+    variables = os.environ | NO_GPU
+    for part in (*parts, settings):
+        variables |= {name: str(value) for name, value in part.items()}
+    return variables
+
+
+def alone(*parts, **settings):
+    """Runs the test in a new process with that environment. A parameter `gpu` adds to it."""
+
+    def decorate(test):
+        @functools.wraps(test)
+        def in_child(**arguments):
+            program = (
+                f"import pickle, sys; sys.path.insert(0, {str(HERE)!r}); import {test.__module__} as m;"
+                f"m.{test.__name__}.__wrapped__(**pickle.load(sys.stdin.buffer))"
+            )
+            finished = subprocess.run(
+                [sys.executable, "-B", "-W", "error", "-X", "faulthandler", "-c", program],
+                input=pickle.dumps(arguments),
+                env=environment(*parts, settings, arguments.get("gpu", {})),
+                capture_output=True,
+                timeout=300,
+            )
+            assert finished.returncode == 0, finished.stderr.decode()
+
+        return in_child
+
+    return decorate
+
+
+def fail(library, function, call, code=0):
+    """Makes the `call`th next call of a stand-in's function fail. With 0, none does."""
+    ctypes.CDLL(library).stand_in_fail(function.encode(), ctypes.c_long(call), code)

@@ -1,0 +1,144 @@
+"""Our declarations agree with the vendors' headers, and Oclgrind finds no fault in the kernels."""
+
+import re
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from gpu_support import BUILT, environment
+
+PACKAGES = Path(sysconfig.get_path("purelib"))
+
+# Two types agree if they are passed alike. Pointers agree if what they point to does, or either is
+# opaque. NVIDIA's device address is an integer of a pointer's size.
+AGREEMENT = """
+#include <cstddef>
+#include <type_traits>
+template <class T> concept complete = requires { sizeof(T); };
+template <class A, class B> constexpr bool agree();
+template <class R, class... A, class S, class... B>
+constexpr bool agree_in_calls(R (*)(A...), S (*)(B...)) {
+  if constexpr (sizeof...(A) != sizeof...(B)) return false;
+  else return agree<R, S>() && (agree<A, B>() && ...);
+}
+template <class A, class B> constexpr bool agree() {
+  if constexpr (std::is_void_v<A> || std::is_void_v<B>) return std::is_same_v<A, B>;
+  else if constexpr (std::is_pointer_v<A> && std::is_pointer_v<B>) {
+    using X = std::remove_pointer_t<A>;
+    using Y = std::remove_pointer_t<B>;
+    if constexpr (std::is_function_v<X> && std::is_function_v<Y>) return agree_in_calls(A(), B());
+    else if constexpr (std::is_void_v<X> || std::is_void_v<Y>) return true;
+    else if constexpr (complete<X> && complete<Y>) return agree<X, Y>();
+    else return false;
+  } else {
+    return sizeof(A) == sizeof(B) && std::is_floating_point_v<A> == std::is_floating_point_v<B>;
+  }
+}
+"""
+
+CUDA_FILES = {"cuda/driver_api.h": "DriverApi", "cuda/compiler_api.h": "CompilerApi"}
+STACKS = {
+    "cuda": ("cuda", CUDA_FILES, ("cu", "CU", "nvrtc"), ["cuda.h", "nvrtc.h"]),
+    "hip": ("cuda", CUDA_FILES, ("hip",), ["hip/hip_runtime_api.h", "hip/hiprtc.h"]),
+    "opencl": ("opencl", {"opencl/opencl_api.h": "Api"}, ("cl", "CL_"), ["CL/cl.h"]),
+    "wgpu": (
+        "webgpu",
+        {"webgpu/webgpu_api.h": "Api", "webgpu/webgpu_types.h": None},
+        ("wgpu", "WGPU"),
+        ["wgpu.h"],
+    ),
+    "vulkan": ("vulkan", {"webgpu/vulkan_api.h": "Api"}, ("vk", "VK_"), ["vulkan/vulkan.h"]),
+}
+TYPE_PREFIXES = {"wgpu": "WGPU", "vulkan": "Vk"}
+
+
+def camel_case(field):
+    first, *rest = field.split("_")
+    return first + "".join("ID" if word == "id" else word.title() for word in rest)
+
+
+def claims_in(text, api, prefixes, type_prefix):
+    for member, names in re.findall(r"(\w+) =\s+find\(([^)]*)\)", text):
+        for name in re.findall(r'"(\w+)"', names):
+            if name.startswith(prefixes):
+                yield f"agree<decltype({api}::{member}), decltype(&{name})>()"
+    for constant, names in re.findall(r"constexpr \w+ (k\w+) =\s+[^;]+; +// (.*)", text):
+        yield from (f"{constant} == {name}" for name in names.split() if name.startswith(prefixes))
+    for struct, body in re.findall(r"^struct (\w+) \{(.*?)^\};", text, re.S | re.M):
+        if type_prefix is None or struct == api:
+            continue
+        theirs = type_prefix + struct
+        yield f"sizeof({struct}) == sizeof({theirs})"
+        for field in re.findall(r"(\w+)(?:\)\(.*\))?(?: = .*)?;", body):
+            if not field.startswith("unused"):
+                other = camel_case(field)
+                yield f"offsetof({struct}, {field}) == offsetof({theirs}, {other})"
+                yield f"agree<decltype({struct}::{field}), decltype({theirs}::{other})>()"
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_declarations_agree_with_the_header(root, stack):
+    namespace, files, prefixes, headers = STACKS[stack]
+    paths = {root / "src" / "oarlock" / "device" / file: api for file, api in files.items()}
+    claims = [
+        claim
+        for path, api in paths.items()
+        for claim in claims_in(path.read_text(), api, prefixes, TYPE_PREFIXES.get(stack))
+    ]
+    assert len(claims) >= 15
+    folders = [root / "src", PACKAGES / "wgpu" / "resources", *PACKAGES.glob("nvidia/*/include")]
+    flags = [
+        "-D__HIP_PLATFORM_AMD__",
+        "-D__HIP_DISABLE_CPP_FUNCTIONS__",
+        "-DCL_TARGET_OPENCL_VERSION=120",
+    ]
+    source = "\n".join(
+        [
+            *(f'#include "{header}"' for header in (*headers, *paths)),
+            AGREEMENT,
+            f"using namespace oarlock::{namespace};",
+            "static_assert(!agree<int (*)(int*), int (*)(long*)>());",
+            *(f"static_assert({claim});" for claim in claims),
+        ]
+    )
+    command = ["c++", "-std=c++20", "-w", "-fsyntax-only", "-x", "c++", *flags, "-"]
+    command += [f"-I{folder}" for folder in folders]
+    finished = subprocess.run(command, input=source, text=True, capture_output=True)
+    assert finished.returncode == 0, finished.stderr
+
+
+def test_the_wheels_that_are_suggested_are_the_extras(root):
+    project = (root / "pyproject.toml").read_text()
+    device = root / "src" / "oarlock" / "device"
+    sources = (device / "cuda/nvrtc_choice.cpp").read_text() + (
+        device / "webgpu/webgpu_survey.cpp"
+    ).read_text()
+    wheels = re.findall(r'"((?:nvidia-|wgpu>)[^"]*)"', sources)
+    assert len(wheels) == 4
+    assert [wheel for wheel in wheels if wheel not in project] == []
+
+
+def under_oclgrind(log, *arguments):
+    """Oclgrind reports faults only in its log."""
+    variables = environment(
+        OARLOCK_OPENCL_LIBRARY="/usr/lib/oclgrind/liboclgrind-rt.so",
+        OARLOCK_TEST_DEVICES="opencl",
+        OCLGRIND_DATA_RACES=1,
+        OCLGRIND_CHECK_API=1,
+        OCLGRIND_LOG=log,
+    )
+    command = [BUILT / "tests" / "oarlock_tests", *arguments]
+    finished = subprocess.run(command, env=variables, text=True, capture_output=True)
+    assert "[  PASSED  ] 1 test" in finished.stdout, finished.stdout + finished.stderr
+    return log.read_text()
+
+
+def test_oclgrind_finds_no_race_or_overrun(tmp_path):
+    assert under_oclgrind(tmp_path / "log", "--gtest_filter=*AreRightOnASmallCase*") == ""
+
+
+def test_oclgrind_would_find_a_race(tmp_path):
+    arguments = ("--gtest_filter=*Races*", "--gtest_also_run_disabled_tests")
+    assert "data race" in under_oclgrind(tmp_path / "log", *arguments)
