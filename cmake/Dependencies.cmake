@@ -133,6 +133,9 @@ oarlock_dependency(glslang HEADER glslang/Public/resource_limits_c.h LIBRARY SPI
     glslang-default-resource-limits SPIRV-Tools-opt SPIRV-Tools
   URL https://github.com/KhronosGroup/glslang/archive/refs/tags/15.1.0.tar.gz
   SHA256 4bdcd8cdb330313f0d4deed7be527b0ac1c115ff272e492853a6e98add61b4bc)
+if(LINUX) # another library in the process may hold another release of it
+  target_link_libraries(oarlock_dep_glslang INTERFACE -Wl,--exclude-libs,ALL)
+endif()
 
 # Targets that add nothing for these kernels, or whose vectors have no size at compile time.
 target_compile_definitions(oarlock_dep_hwy INTERFACE

@@ -14,9 +14,11 @@ target_compile_definitions(oarlock_tests PRIVATE STAND_IN_LIBRARY="$<TARGET_FILE
   PROJECT_FOLDER="${PROJECT_SOURCE_DIR}" BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 gtest_discover_tests(oarlock_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
-# Built here for the linter. tests/python/test_packaging.py builds it against an installation.
-add_executable(hanging_chain ${PROJECT_SOURCE_DIR}/examples/find_package/hanging_chain.cpp)
-target_link_libraries(hanging_chain PRIVATE oarlock::oarlock)
+# Built here for the linter. tests/python/test_packaging.py builds them against an installation.
+foreach(example hanging_chain nearest_corner)
+  add_executable(${example} ${PROJECT_SOURCE_DIR}/examples/find_package/${example}.cpp)
+  target_link_libraries(${example} PRIVATE oarlock::oarlock)
+endforeach()
 
 # Built here for the linter. The benchmark compiles it for the machine that it runs on.
 add_library(read_memory OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/read_memory.cpp)

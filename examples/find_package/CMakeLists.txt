@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(hanging_chain LANGUAGES CXX)
+project(oarlock_examples LANGUAGES CXX)
 
 find_package(oarlock 0.1 REQUIRED)
 
 add_executable(hanging_chain hanging_chain.cpp)
 target_link_libraries(hanging_chain PRIVATE oarlock::oarlock)
+
+add_executable(nearest_corner nearest_corner.cpp)
+target_link_libraries(nearest_corner PRIVATE oarlock::oarlock)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import oarlock.optimize
+import oarlock.vectors
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -51,6 +52,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_package_docstring():
     assert doctest.testmod(oarlock.optimize) == (0, 5)
+    assert doctest.testmod(oarlock.vectors) == (0, 2)
 
 
 def test_the_demo(python):
