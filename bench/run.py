@@ -1,7 +1,7 @@
 """Measures the targets beside each workload's peers.
 
-Ours and the peer's runs take turns, and each figure is a median. The exit status is 1 if a target is
-missed, and 2 if one could not be measured.
+Ours and the peer's runs take turns, and each figure is a median. The exit status is 1 if a target
+is missed, and 2 if one could not be measured.
 """
 
 import argparse

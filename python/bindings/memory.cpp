@@ -14,7 +14,11 @@
 namespace oarlock::python {
 
 Memory::~Memory() {
-  if (owner) settle();
+  if (!owner || !is_shared) return;
+  // The work that is waited for may need Python.
+  std::optional<nb::gil_scoped_release> released;
+  if (PyGILState_Check() != 0) released.emplace();
+  settle();
 }
 
 void Memory::settle() const {
@@ -138,6 +142,16 @@ void bind_memory(nb::module_& module) {
         return std::vector(self.array.stride_ptr(), self.array.stride_ptr() + self.array.ndim());
       });
 
+  module.def(
+      "call_while_current",
+      [](const Device& device, const nb::callable& function) {
+        const cuda::CudaBackend& backend = with_pointers(device);
+        backend.require_usable();
+        const cuda::CudaBackend::Scope scope(backend);
+        return function();
+      },
+      nb::sig(
+          "def call_while_current(device: Device, function: Callable[[], object], /) -> object"));
   module.def("dlpack_type", dlpack_type);
   module.def("holds", [](const Device& device, std::uintptr_t address) {
     return with_pointers(device).holds(as_pointer(address));

@@ -87,7 +87,8 @@ void bind_vectors(nb::module_& module) {
 
   // These are views, so no argument may be converted, and the caller keeps each alive.
   nb::class_<Rows>(module, "Rows")
-      .def_static("on_host", host_rows, "array"_a.noconvert(), "type"_a, "is_packed"_a)
+      .def_static("on_host", host_rows, "array"_a.noconvert(), "type"_a, "is_packed"_a,
+                  nb::sig("def on_host(array: object, type: ElementType, is_packed: bool) -> Rows"))
       .def_static("on_device", device_rows)
       .def_static("sparse", sparse_rows, "starts"_a.noconvert(), "indices"_a.noconvert(),
                   "values"_a.noconvert(), "dimension"_a);

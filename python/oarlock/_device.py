@@ -105,7 +105,8 @@ class Device:
     def put(self, array: object, dtype: DTypeLike | None = None) -> DeviceArray:
         """Copies an array to this device, for any number of later calls.
 
-        An array of CuPy or PyTorch that is on this device already is viewed, and not copied.
+        An array of CuPy or PyTorch that is on this device already is viewed, and not copied,
+        unless it is of type bfloat16, which becomes float32.
         """
         from oarlock._transfer import put
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import decimal
+import functools
 import numbers
 from typing import Any
 
@@ -18,6 +19,11 @@ _NUMPY_KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float"}
 _ON_HOST = (DLPACK_CPU, 3, 11)  # the last two are pinned memory
 # For each of DLPack's types of device, its name and the number of its default stream.
 _ON_GPU = {2: ("cuda", 1), 13: ("cuda", 1), 10: ("rocm", 0)}
+
+
+@functools.cache
+def _gpu(kind: str, index: int) -> Device:
+    return Device(kind, index)
 
 
 def element_of(dtype: np.dtype[Any]) -> Element:
@@ -49,12 +55,14 @@ def real_array(given: object, name: str) -> NDArray[Any]:
 
 
 def _view_dlpack(given: Any, device: Device, stream: int) -> DeviceArray:
-    # The producer makes the default stream wait for its own, and we wait for that one.
-    try:
-        capsule = given.__dlpack__(stream=stream, max_version=(1, 0))
-    except TypeError:
-        capsule = given.__dlpack__(stream=stream)
-    tensor = _native.Tensor(capsule)
+    def export() -> object:
+        try:
+            return given.__dlpack__(stream=stream, max_version=(1, 0))
+        except TypeError:
+            return given.__dlpack__(stream=stream)
+
+    # The producer makes the current device's default stream wait for its own. We wait for that one.
+    tensor = _native.Tensor(_native.call_while_current(device._native, export))
     element = Element(DLPACK_KINDS.get(tensor.type_code(), "other"), tensor.bits())
     if element.name != "bool" and element.name not in _native.ElementType.__members__:
         raise TypeError(f"an array on {device.name} must hold real numbers, not {given.dtype}")
@@ -110,13 +118,17 @@ def view_on_device(given: Any, likely: Device | None) -> DeviceArray | None:
             )
         kind, stream = _ON_GPU[device_type]
         is_likely = likely is not None and likely.name == f"{kind}:{index}"
-        return _view_dlpack(given, likely if likely and is_likely else Device(kind, index), stream)
+        return _view_dlpack(given, likely if likely and is_likely else _gpu(kind, index), stream)
     about = getattr(given, "__cuda_array_interface__", None)
     return None if about is None else _view_interface(given, about, likely)
 
 
 def put(device: Device, given: object, dtype: DTypeLike | None) -> DeviceArray:
     found = view_on_device(given, device)
+    if found is not None and found._element.kind == "bfloat":
+        # NumPy has no such type.
+        halves = wrap(found.device, found._memory, Element("uint", 16), found.shape, found._strides)
+        given, found = (halves.numpy().astype(np.uint32) << 16).view(np.float32), None
     if found is not None and found.device == device and (dtype is None or found.dtype == dtype):
         if found is not given:
             found._memory.is_shared = True

@@ -107,6 +107,7 @@ class LikeTorch(Foreign):
 
     def __dlpack__(self, stream=None):
         assert stream == (1 if self.device_type == 2 else 0)
+        assert self.driver.library.stand_in_current_device() == self.driver.index
         event = self.driver.make("cuEventCreate", 0)
         self.driver.call("cuEventRecord", event, self.driver.stream)
         self.driver.call("cuStreamWaitEvent", c_void_p(stream), event, 0)

@@ -38,7 +38,8 @@ def alone(*parts, **settings):
         @functools.wraps(test)
         def in_child(**arguments):
             program = (
-                f"import pickle, sys; sys.path.insert(0, {str(HERE)!r}); import {test.__module__} as m;"
+                f"import pickle, sys; sys.path.insert(0, {str(HERE)!r});"
+                f"import {test.__module__} as m;"
                 f"m.{test.__name__}.__wrapped__(**pickle.load(sys.stdin.buffer))"
             )
             finished = subprocess.run(

@@ -60,6 +60,7 @@ def test_bfloat16_tensors():
     tensor.code = 4
     exact = (high_halves.astype(np.uint32) << 16).view(np.float32)
     np.testing.assert_allclose(bsdb.l2_batch(ROWS[0], tensor), bsdb.l2_batch(ROWS[0], exact), 1e-6)
+    assert np.array_equal(oarlock.Device("cuda").put(tensor).numpy(), exact)
 
 
 @alone(CUDA)

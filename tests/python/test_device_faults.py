@@ -1,6 +1,7 @@
 """Too little memory, a lost device, and a damaged cache."""
 
 import ctypes
+import os
 import subprocess
 import sys
 
@@ -159,3 +160,14 @@ def test_the_cache_is_shared_and_rebuilt_when_damaged(tmp_path, gpu, name):
         run_together(1)
         assert all(path.read_bytes() != content for path, content in damaged.items())
     run_together(1, folder=next(iter(written)) / "not a folder")
+
+
+@alone(POCL, POCL_EXTRA_BUILD_FLAGS="-cl-fast-relaxed-math")
+def test_a_compiler_may_take_liberties_with_floats_as_metals_does(tmp_path):
+    os.environ["OARLOCK_CACHE_DIR"] = str(tmp_path)
+    for scale in (1e-30, 1e-12, 1, 1e12, 1e30):
+        rows = ROWS * np.float32(scale)
+        for batch in (bsdb.cosine_batch, bsdb.l2_batch):
+            np.testing.assert_allclose(batch(rows[0], rows, "opencl"), batch(rows[0], rows), 1e-5)
+    with pytest.raises(ValueError, match="NaN"):
+        bsdb.l2([1, np.nan], [1, 2], "opencl")

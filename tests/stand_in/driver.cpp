@@ -80,6 +80,9 @@ void stand_in_fail(const char* function, long call, int code) {
 long stand_in_live_blocks() { return std::ssize(machine().blocks); }
 long stand_in_live_events() { return machine().events; }
 
+int stand_in_current_device() { return current(); }
+
+int cuThreadExchangeStreamCaptureMode(int* /*mode*/) { return 0; }
 int cuInit(unsigned /*flags*/) { return 0; }
 int cuDriverGetVersion(int* version) { return answer(version, setting("DRIVER", 12090)); }
 int cuGetErrorString(int /*code*/, const char** text) { return answer(text, "planned failure"); }
@@ -285,6 +288,7 @@ const char* hipGetErrorString(int /*code*/) { return "planned failure"; }
 #define ALSO_AS(cuda_name, hip_name) [[gnu::alias(#cuda_name)]] decltype(cuda_name) hip_name
 
 ALSO_AS(cuInit, hipInit);
+ALSO_AS(cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode);
 ALSO_AS(cuDriverGetVersion, hipDriverGetVersion);
 ALSO_AS(cuDeviceGetCount, hipGetDeviceCount);
 ALSO_AS(cuDeviceGet, hipDeviceGet);

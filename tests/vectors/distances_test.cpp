@@ -77,6 +77,8 @@ TEST_P(Distances, AreRightOnASmallCase) {
   const Table queries = random_table(2, 19, 1);
   check(queries, vectors);
   check_packed(2, 3, 7);
+  const Table twins = {3, {1, 2, 3, 1, 2, 3, 1, 2, 3, 1, 2, 3}};
+  EXPECT_THAT(of_all_pairs(Metric::kCosine, twins.rows(), twins.rows()), testing::Each(0));
 
   Stream stream(device);
   const Buffer<std::uint8_t> bytes =
@@ -85,6 +87,8 @@ TEST_P(Distances, AreRightOnASmallCase) {
   const MatrixView columns = {device, bytes.address(), ElementType::kUint8, 2, 3, 1, 2};
   EXPECT_THAT(of_all_pairs(Metric::kL2, Rows::dense(columns), Rows::dense(columns)),
               testing::Pointwise(testing::FloatEq(), {0.0F, 5.0F, 5.0F, 0.0F}));
+  EXPECT_NEAR(of_all_pairs(Metric::kCosine, Rows::dense(columns), Rows::dense(columns))[1],
+              1 - 25 / std::sqrt(14.0 * 61), 1e-6);
   EXPECT_THAT(of_all_pairs(Metric::kHamming, Rows::packed(columns), Rows::packed(columns)),
               testing::ElementsAre(0, 3, 3, 0));
 }
@@ -108,6 +112,17 @@ TEST_P(Distances, KeepTheirDigitsUnderACommonOffset) {
   for (std::size_t k = 0; k < vectors.values.size(); ++k)
     vectors.values[k] += 50'000.0F + 900.0F * (k / 32 % 3);
   check({32, {vectors.values.begin(), vectors.values.begin() + 7 * 32}}, vectors);
+}
+
+TEST_P(Distances, AreRightWhereMostPairsAreNearOrEqual) {
+  Table vectors = random_table(150, 40, 3);
+  // Two clusters, in which each row comes twice, and one stray row.
+  for (std::size_t k = 0; k < vectors.values.size(); ++k) {
+    vectors.values[k] =
+        k < 3000 ? vectors.values[k] + (k / 40 % 2 == k % 2 ? 9.0F : 0) : vectors.values[k - 3000];
+  }
+  vectors.values[0] = 1e9F;
+  check({40, {vectors.values.begin(), vectors.values.begin() + 66 * 40}}, vectors);
 }
 
 TEST_P(Distances, AreRightAtAnyScale) {

@@ -78,7 +78,7 @@ def _survey() -> tuple[list[_Entry], list[_Entry]]:
 
 
 def _check(name: str) -> str:
-    """Opening a GPU runs the runtime's own test. A known distance then tries a workload's kernels."""
+    """Opening a GPU runs the runtime's own test. A known distance then tries real kernels."""
     from oarlock import vectors
 
     try:

@@ -1,8 +1,11 @@
 #include "oarlock/vectors/host_rows.h"
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
+
+#include "oarlock/vectors/job.h"
 
 namespace oarlock::vectors {
 namespace {
@@ -112,18 +115,26 @@ void FloatRows::read(const MatrixView& matrix, std::size_t first, std::size_t co
 }
 
 Array<float> sample_centre(const MatrixView& matrix, bool normalized) {
-  const std::size_t samples = std::min<std::size_t>(matrix.rows, 32);
+  const std::size_t step = std::max<std::size_t>(matrix.rows / kCentreSamples, 1);
+  const std::size_t triples = pieces_of(std::min(matrix.rows, kCentreSamples), 3);
   Array<float> centre(matrix.columns, 0);
-  FloatRows sample;
-  for (std::size_t k = 0; k < samples; ++k) {
-    sample.read(matrix, k * matrix.rows / samples, 1);
-    const std::span row(sample[0], matrix.columns);
-    const float squares =
-        normalized ? std::inner_product(row.begin(), row.end(), row.begin(), 0.0F) : 1;
-    if (!std::isnormal(squares)) continue;
-    const float weight = 1 / (std::sqrt(squares) * static_cast<float>(samples));
-    for (std::size_t column = 0; column < row.size(); ++column)
-      centre[column] += weight * row[column];
+  std::array<FloatRows, 3> samples;
+  for (std::size_t triple = 0; triple < triples; ++triple) {
+    std::array<float, 3> weights{};
+    for (std::size_t k = 0; k < 3; ++k) {
+      samples[k].read(matrix, (3 * triple + k) * step % matrix.rows, 1);
+      const float* const row = samples[k][0];
+      const float squares =
+          normalized ? std::inner_product(row, row + matrix.columns, row, 0.0F) : 1;
+      if (std::isnormal(squares))
+        weights[k] = 1 / (std::sqrt(squares) * static_cast<float>(triples));
+    }
+    for (std::size_t column = 0; column < matrix.columns; ++column) {
+      const float a = weights[0] * samples[0][0][column];
+      const float b = weights[1] * samples[1][0][column];
+      const float c = weights[2] * samples[2][0][column];
+      centre[column] += std::max(std::min(a, b), std::min(std::max(a, b), c));
+    }
   }
   return centre;
 }

@@ -32,8 +32,11 @@ class FloatRows {
   std::vector<const float*> rows_;
 };
 
-/// The mean of a few rows, spread over the matrix, each scaled to length 1 if `normalized`.
-/// Subtracting it from both sides keeps a common offset out of a matrix product.
+inline constexpr std::size_t kCentreSamples = 33;
+
+/// The middle of a few rows, spread over the matrix, each scaled to length 1 if `normalized`. It is
+/// the mean of the medians of threes, which a stray row does not move. Subtracting it from both
+/// sides keeps a common offset out of a matrix product.
 Array<float> sample_centre(const MatrixView& matrix, bool normalized);
 
 /// Throws std::invalid_argument, with the place, for the first number that is no finite float.

@@ -28,6 +28,11 @@ constexpr bool is_inner_product(Metric metric) {
   return metric == Metric::kInnerProduct || metric == Metric::kNegatedInnerProduct;
 }
 
+/// Whether all pairs are a matrix product of rows from which a centre has been subtracted.
+constexpr bool has_centre(Metric metric) {
+  return metric == Metric::kL2 || metric == Metric::kCosine;
+}
+
 constexpr std::size_t pieces_of(std::size_t total, std::size_t piece) {
   return (total + piece - 1) / piece;
 }

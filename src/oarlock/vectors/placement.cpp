@@ -26,9 +26,8 @@ double stored_elements(const Rows& rows) {
 bool gains(const Job& job, double gpu_step_rate) {
   const auto queries = static_cast<double>(job.queries.size());
   const double results = queries * static_cast<double>(job.vectors.size());
-  const bool is_product =
-      job.vectors.kind() == Rows::Kind::kDense &&
-      (job.metric == Metric::kL2 || job.metric == Metric::kCosine || is_inner_product(job.metric));
+  const bool is_product = job.vectors.kind() == Rows::Kind::kDense &&
+                          (has_centre(job.metric) || is_inner_product(job.metric));
   const double steps = queries * stored_elements(job.vectors) * (is_product ? 1 : 4);
   const double bytes = 4 * (stored_elements(job.queries) + stored_elements(job.vectors) + results);
   return kGpuCallTime + bytes / kTransferRate + steps / gpu_step_rate <

@@ -230,7 +230,11 @@ void* CudaBackend::allocate_block(std::size_t bytes) try {
 
 void CudaBackend::free_block(void* handle) noexcept {
   const Scope scope(*this);
+  // Or else it would spoil a graph that another thread is capturing.
+  int mode = kRelaxed;
+  api().swap_capture_mode(&mode);
   api().free(handle);
+  api().swap_capture_mode(&mode);
 }
 
 void CudaBackend::drain() noexcept {

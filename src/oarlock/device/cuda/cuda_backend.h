@@ -47,7 +47,7 @@ class CudaBackend final : public GpuBackend {
   void wait_for_foreign_stream(std::uintptr_t stream);
 
   /// Whether this is the address of memory on this device.
-  bool holds(const void* pointer) const;
+  bool holds(const void* address) const;
 
   std::optional<BorrowedMemory> borrow(const void* memory, std::size_t bytes) override;
 

@@ -17,6 +17,10 @@ Obstacle explain_failed_start(const DriverApi& api, Result result) {
   if (result == kNoDevice) {
     return {"the NVIDIA driver finds no GPU", "check nvidia-smi and CUDA_VISIBLE_DEVICES"};
   }
+  if (result == kNotStarted) {
+    return {"the NVIDIA driver does not start, as in a process that was forked after CUDA was used",
+            kForkedRemedy};
+  }
   if (result == kStubLibrary) {
     return {concat("no NVIDIA driver: ", api.library.path(), " is the toolkit's stub"),
             kInstallDriver};

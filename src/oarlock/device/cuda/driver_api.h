@@ -14,6 +14,7 @@ using Pointer = void*;
 
 inline constexpr Result kSuccess = 0;         // CUDA_SUCCESS hipSuccess
 inline constexpr Result kOutOfMemory = 2;     // CUDA_ERROR_OUT_OF_MEMORY hipErrorOutOfMemory
+inline constexpr Result kNotStarted = 3;      // CUDA_ERROR_NOT_INITIALIZED
 inline constexpr Result kStubLibrary = 34;    // CUDA_ERROR_STUB_LIBRARY
 inline constexpr Result kNoDevice = 100;      // CUDA_ERROR_NO_DEVICE hipErrorNoDevice
 inline constexpr Result kEccError = 214;      // CUDA_ERROR_ECC_UNCORRECTABLE
@@ -23,7 +24,8 @@ inline constexpr Result kLaunchFailed = 719;  // CUDA_ERROR_LAUNCH_FAILED hipErr
 inline constexpr Result kMismatch = 803;      // CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
 inline constexpr Result kUnknownError = 999;  // CUDA_ERROR_UNKNOWN hipErrorUnknown
 inline constexpr unsigned kNonBlocking = 1;   // CU_STREAM_NON_BLOCKING hipStreamNonBlocking
-inline constexpr int kOrdinal = 9;            // CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+inline constexpr int kRelaxed = 2;  // CU_STREAM_CAPTURE_MODE_RELAXED hipStreamCaptureModeRelaxed
+inline constexpr int kOrdinal = 9;  // CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 
 inline constexpr int kIntegrated = 18;  // CU_DEVICE_ATTRIBUTE_INTEGRATED
 inline constexpr int kMajor = 75;       // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
@@ -90,6 +92,8 @@ struct DriverApi {
   Function<Result(Handle)> finish_stream = find("cuStreamSynchronize", "hipStreamSynchronize");
   Function<Result(Handle, Handle, unsigned)> await_event =
       find("cuStreamWaitEvent", "hipStreamWaitEvent");
+  Function<Result(int*)> swap_capture_mode =
+      find("cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode");
   Function<Result(Handle*, unsigned)> create_event =
       find("cuEventCreate", "hipEventCreateWithFlags");
   Function<Result(Handle)> destroy_event = find("cuEventDestroy_v2", "hipEventDestroy");

@@ -70,7 +70,11 @@ void GpuBackend::set_memory_limit(std::size_t bytes) {
 }
 
 void GpuBackend::release_idle_memory() {
-  if (!is_in_forked_child()) pool_.release_idle();
+  if (is_in_forked_child()) return;
+  pool_.release_idle();
+  std::vector<std::unique_ptr<Queue>> with_pinned_memory;
+  const std::lock_guard lock(mutex_);
+  with_pinned_memory.swap(spare_queues_);
 }
 
 void GpuBackend::wait_for_everyone() noexcept {

@@ -46,7 +46,7 @@ void* MemoryPool::allocate(std::size_t bytes) {
   void* handle = take_idle(size);
   if (handle == nullptr) handle = take_new(size);
   if (handle == nullptr) {
-    free_idle(Clock::time_point::max());
+    free_idle();
     handle = take_new(size);
   }
   if (handle == nullptr) throw_out_of_memory(device_, bytes, locked_status(), limit_);
@@ -89,13 +89,13 @@ void MemoryPool::release(void* handle) noexcept {
   idle_.emplace(size, std::move(block));
   used_ -= size;
   pooled_ += size;
-  if (used_ + pooled_ > limit_) free_idle(Clock::time_point::max());
+  if (used_ + pooled_ > limit_) free_idle();
   if (!has_reaper_) start_reaper();
 }
 
 void MemoryPool::release_idle() {
   const std::lock_guard lock(mutex_);
-  free_idle(Clock::time_point::max());
+  free_idle();
 }
 
 void MemoryPool::wait_for_device() {
@@ -103,11 +103,16 @@ void MemoryPool::wait_for_device() {
   for (auto& [size, block] : idle_) block.pending.clear();
 }
 
-void MemoryPool::free_idle(Clock::time_point older_than) {
+void MemoryPool::free_idle() {
+  const auto is_ready = [](const auto& each) { return each.second.is_ready(); };
+  if (!std::all_of(idle_.begin(), idle_.end(), is_ready)) wait_for_device();
+  free_ready(Clock::time_point::max());
+}
+
+void MemoryPool::free_ready(Clock::time_point older_than) {
   std::erase_if(idle_, [&](const auto& each) {
     const auto& [size, block] = each;
-    if (block.since >= older_than) return false;
-    if (!block.is_ready()) wait_for_device();
+    if (block.since >= older_than || !block.is_ready()) return false;
     source_.free_block(block.handle);
     pooled_ -= size;
     return true;
@@ -124,7 +129,7 @@ void MemoryPool::start_reaper() {
     }).detach();
     has_reaper_ = true;
   } catch (const std::system_error&) {
-    free_idle(Clock::time_point::max());
+    free_idle();
   }
 }
 
@@ -133,7 +138,7 @@ bool MemoryPool::reap() {
   const std::lock_guard not_exiting(exit_mutex);
   if (is_exiting) return false;
   const std::lock_guard lock(mutex_);
-  free_idle(Clock::now() - kIdleTime);
+  free_ready(Clock::now() - kIdleTime);
   has_reaper_ = !idle_.empty();
   return has_reaper_;
 }
@@ -147,7 +152,7 @@ void MemoryPool::watch(const std::shared_ptr<Progress>& queue) {
 void MemoryPool::set_limit(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
   limit_ = bytes == 0 ? kUnlimited : bytes;
-  if (used_ + pooled_ > limit_) free_idle(Clock::time_point::max());
+  if (used_ + pooled_ > limit_) free_idle();
 }
 
 void MemoryPool::reset_peak() {

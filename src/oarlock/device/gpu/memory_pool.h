@@ -61,7 +61,8 @@ class MemoryPool {
   void* take_idle(std::size_t& bytes);
   void* take_new(std::size_t bytes);
   void wait_for_device();
-  void free_idle(Clock::time_point older_than);
+  void free_idle();
+  void free_ready(Clock::time_point older_than);
   void start_reaper();
   bool reap();
   MemoryStatus locked_status();

@@ -54,7 +54,7 @@ fs::path user_cache_folder() {
 #if defined(_WIN32)
   return environment("LOCALAPPDATA");
 #else
-  if (const fs::path chosen = environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
+  if (fs::path chosen = environment("XDG_CACHE_HOME"); chosen.is_absolute()) return chosen;
   const fs::path home = environment("HOME");
   if (home.empty()) return {};
 #if defined(__APPLE__)

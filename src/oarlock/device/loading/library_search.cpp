@@ -24,7 +24,7 @@ struct Places {
 };
 
 Places places(Library library, System system) {
-  const auto on = [&](Texts on_linux, Texts on_macos, Texts on_windows) {
+  const auto on = [&](const Texts& on_linux, const Texts& on_macos, const Texts& on_windows) {
     if (system == System::kLinux) return on_linux;
     return system == System::kMacOs ? on_macos : on_windows;
   };

@@ -133,8 +133,7 @@ class Product {
 
 bool suits_product(const Job& job) {
   return job.is_all_pairs && job.vectors.dimension() <= kLargestDimension &&
-         (job.metric == Metric::kL2 || job.metric == Metric::kCosine ||
-          is_inner_product(job.metric));
+         (has_centre(job.metric) || is_inner_product(job.metric));
 }
 
 void run_as_product(const Job& job, Team team) { Product(job).run(team); }

@@ -17,13 +17,6 @@ constexpr std::size_t kRoomsAtOnce = 8;
 /// Kernels index results in 32 bits.
 constexpr std::size_t kMostResults = std::size_t{1} << 30;
 
-/// A launch must be short enough for Ctrl-C, and for the watchdog of a GPU that drives a screen.
-std::size_t most_steps_in_launch(const Job& job, const DeviceInfo& device) {
-  const int bits = device.is_software ? 29 : device.is_unified ? 35 : 37;
-  const bool is_tiled = job.vectors.kind() == Rows::Kind::kDense;
-  return std::size_t{1} << (is_tiled ? bits : bits - 4);
-}
-
 /// Chunks go to two streams in turn, so that one's transfers overlap the other's kernels.
 class Pipeline {
  public:
@@ -80,7 +73,7 @@ class Pipeline {
 
   std::size_t most_pairs() const {
     const std::size_t row_words = pieces_of(vectors_.bytes(), job_.vectors.size() * sizeof(float));
-    return most_steps_in_launch(job_, device_.backend().info()) /
+    return most_steps_in_launch(device_, job_.vectors.kind() == Rows::Kind::kDense) /
            std::max<std::size_t>(row_words, 128);
   }
 

@@ -1,5 +1,7 @@
 #include "oarlock/vectors/gpu/kernel_sources.h"
 
+#include <map>
+
 #include "oarlock/core/text.h"
 #include "oarlock/device/kernel/kernel.h"
 #include "oarlock/device/matrix_view.h"
@@ -7,6 +9,7 @@
 #include "oarlock/vectors/gpu/dense_kernels.h"
 #include "oarlock/vectors/gpu/metric_functions.h"
 #include "oarlock/vectors/gpu/pair_kernels.h"
+#include "oarlock/vectors/gpu/tile_kernels.h"
 #include "oarlock/vectors/job.h"
 
 namespace oarlock::vectors {
@@ -24,23 +27,33 @@ std::string type_number(const char* name, ElementType type) {
   return define(name, static_cast<int>(type));
 }
 
+std::string tiles(int tile, bool is_second_try) {
+  const int side = tile / 16;
+  return concat(define("TILE", tile), define("SIDE", side), define("RESULTS", side * side),
+                define("LOADS", tile / 32), define("SECOND_TRY", is_second_try), kAllPairs);
+}
+
+std::string assemble(Kernels kernels, Metric metric) {
+  const std::string mend = concat(kMendStart, kCarefulDistance, kMendEnd);
+  const char* preparation = has_centre(metric) ? kTilePreparation : "";
+  switch (kernels) {
+    case Kernels::kBatch: return kOneToMany + mend;
+    case Kernels::kSmallTiles: return tiles(64, false) + preparation + mend;
+    case Kernels::kLargeTiles: return tiles(128, false) + preparation + mend;
+    case Kernels::kSecondTry: return tiles(64, true);
+    case Kernels::kPacked: return kPackedPairs;
+    default: return concat(kSparsePairsStart, kCarefulDistance, kSparsePairsEnd);
+  }
+}
+
 }  // namespace
 
-std::string batch_source(Metric metric) {
-  return concat(about(metric), kOneToMany, kMendStart, kCarefulDistance, kMendEnd);
-}
-
-std::string all_pairs_source(Metric metric, int tile) {
-  const int side = tile / 16;
-  return concat(about(metric), define("TILE", tile), define("SIDE", side),
-                define("RESULTS", side * side), define("LOADS", tile / 32), kAllPairs, kMendStart,
-                kCarefulDistance, kMendEnd);
-}
-
-std::string packed_source(Metric metric) { return about(metric) + kPackedPairs; }
-
-std::string sparse_source(Metric metric) {
-  return concat(about(metric), kSparsePairsStart, kCarefulDistance, kSparsePairsEnd);
+const std::string& kernel_source(Kernels kernels, Metric metric) {
+  // Assembling one takes as long as a launch.
+  thread_local std::map<std::pair<Kernels, Metric>, std::string> assembled;
+  std::string& source = assembled[{kernels, metric}];
+  if (source.empty()) source = about(metric) + assemble(kernels, metric);
+  return source;
 }
 
 std::string conversion_source() {
@@ -53,13 +66,15 @@ std::string conversion_source() {
 
 std::vector<std::string> all_kernel_sources() {
   using enum Metric;
-  std::vector<std::string> sources = {conversion_source(), packed_source(kHamming),
-                                      packed_source(kJaccard)};
+  using enum Kernels;
+  std::vector<std::string> sources = {conversion_source(), kernel_source(kPacked, kHamming),
+                                      kernel_source(kPacked, kJaccard)};
   for (const Metric metric : {kL2, kCosine, kInnerProduct, kL1, kHamming, kJaccard}) {
-    sources.push_back(batch_source(metric));
-    sources.push_back(sparse_source(metric));
-    sources.push_back(all_pairs_source(metric, 64));
-    if (metric != kJaccard) sources.push_back(all_pairs_source(metric, 128));
+    for (const Kernels kernels : {kBatch, kSmallTiles, kSparse}) {
+      sources.push_back(kernel_source(kernels, metric));
+    }
+    if (metric != kJaccard) sources.push_back(kernel_source(kLargeTiles, metric));
+    if (has_centre(metric)) sources.push_back(kernel_source(kSecondTry, metric));
   }
   return sources;
 }

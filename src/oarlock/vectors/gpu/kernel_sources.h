@@ -11,18 +11,23 @@
 
 namespace oarlock::vectors {
 
-/// `one_to_many` and `mend`.
-std::string batch_source(Metric metric);
+enum class Kernels {
+  /// `one_to_many` and `mend`.
+  kBatch,
+  /// `all_pairs` in tiles of 64, `mend`, and for L2 and the cosine `scale_rows` and
+  /// `sample_centre`.
+  kSmallTiles,
+  /// The same in tiles of 128, for short sums on a GPU with many registers. Not for Jaccard.
+  kLargeTiles,
+  /// `all_pairs` in tiles of 64, for what the product left in doubt. For L2 and the cosine.
+  kSecondTry,
+  /// `packed_pairs`, for Hamming and Jaccard.
+  kPacked,
+  /// `sparse_pairs`.
+  kSparse
+};
 
-/// `all_pairs`, `sample_centre` and `mend`. A group computes `tile` by `tile` results: 64, or 128
-/// where registers allow it, the metric is not Jaccard, and sums are short.
-std::string all_pairs_source(Metric metric, int tile);
-
-/// `packed_pairs`.
-std::string packed_source(Metric metric);
-
-/// `sparse_pairs`.
-std::string sparse_source(Metric metric);
+const std::string& kernel_source(Kernels kernels, Metric metric);
 
 /// `convert_to_floats` and `gather_bytes`.
 std::string conversion_source();

@@ -4,23 +4,20 @@
 
 #include "oarlock/core/error.h"
 #include "oarlock/device/backend.h"
-#include "oarlock/vectors/gpu/kernel_sources.h"
 #include "oarlock/vectors/host_rows.h"
 
 namespace oarlock::vectors {
 namespace {
 
-int tile_for(const Job& job, const Device& device) {
+Kernels kernels_for(const Job& job, const Device& device) {
+  if (job.vectors.kind() == Rows::Kind::kSparse) return Kernels::kSparse;
+  if (job.vectors.kind() == Rows::Kind::kPacked) return Kernels::kPacked;
+  if (!job.is_all_pairs) return Kernels::kBatch;
   const Stack stack = device.backend().info().stack;
   const bool has_registers = stack == Stack::kCuda || stack == Stack::kHip;
-  return has_registers && job.metric != Metric::kJaccard && job.vectors.dimension() <= 2048 ? 128
-                                                                                            : 64;
-}
-
-std::string source_for(const Job& job, int tile) {
-  if (job.vectors.kind() == Rows::Kind::kSparse) return sparse_source(job.metric);
-  if (job.vectors.kind() == Rows::Kind::kPacked) return packed_source(job.metric);
-  return job.is_all_pairs ? all_pairs_source(job.metric, tile) : batch_source(job.metric);
+  return has_registers && job.metric != Metric::kJaccard && job.vectors.dimension() <= 2048
+             ? Kernels::kLargeTiles
+             : Kernels::kSmallTiles;
 }
 
 /// At most, in any one work-item. The careful cosine passes over a pair three times.
@@ -31,11 +28,17 @@ std::size_t loop_turns(Rows::Kind kind, std::size_t elements) {
 
 }  // namespace
 
+std::size_t most_steps_in_launch(const Device& device, bool is_tiled) {
+  const DeviceInfo& info = device.backend().info();
+  const int bits = info.is_software ? 29 : info.is_unified ? 35 : 37;
+  return std::size_t{1} << (is_tiled ? bits : bits - 4);
+}
+
 Launcher::Launcher(const Job& job, const Device& device, std::size_t most_elements)
     : job_(job),
-      tile_(tile_for(job, device)),
+      kernels_(kernels_for(job, device)),
       sign_(job.metric == Metric::kNegatedInnerProduct ? -1 : 1),
-      program_(device, source_for(job, tile_)) {
+      program_(device, kernel_source(kernels_, job.metric)) {
   const std::size_t limit = device.backend().info().loop_limit;
   if (loop_turns(job.vectors.kind(), most_elements) > limit) {
     throw DeviceError(concat("vectors of ", most_elements, " elements are too long for ",
@@ -46,14 +49,29 @@ Launcher::Launcher(const Job& job, const Device& device, std::size_t most_elemen
 void Launcher::prepare(Stream& stream, const Chunk& vectors) {
   if (job_.vectors.kind() != Rows::Kind::kDense) return;
   if (job_.results.is_on_gpu()) faulty_ = stream.upload(std::array<std::uint32_t, 1>{0});
-  if (!job_.is_all_pairs || job_.metric != Metric::kL2) return;
+  if (!job_.is_all_pairs || !has_centre(job_.metric)) return;
+  const bool is_scaled = job_.metric == Metric::kCosine;
   if (!job_.vectors.matrix().is_on_gpu()) {
-    centre_ = stream.upload(sample_centre(job_.vectors.matrix(), false));
+    centre_ = stream.upload(sample_centre(job_.vectors.matrix(), is_scaled));
     return;
   }
+  const std::size_t spacing = std::max<std::size_t>(vectors.count / kCentreSamples, 1);
+  Buffer<float> scales;
+  if (is_scaled) {
+    scales = Buffer<float>(stream.device(), kCentreSamples);
+    scale_rows(stream, vectors, scales, spacing);
+  }
   centre_ = Buffer<float>(stream.device(), job_.vectors.dimension());
-  program_["sample_centre"].launch_over(stream, centre_.size(),
-                                        {vectors.words, centre_, vectors.count, centre_.size()});
+  program_["sample_centre"].launch_over(
+      stream, centre_.size(),
+      {vectors.words, scales, centre_, vectors.count, centre_.size(), kCentreSamples, spacing});
+}
+
+void Launcher::scale_rows(Stream& stream, const Chunk& rows, BufferView<float> scales,
+                          std::size_t spacing) const {
+  program_["scale_rows"].launch_over(
+      stream, 32 * scales.size(),
+      {rows.words, scales, rows.count, job_.vectors.dimension(), scales.size(), spacing});
 }
 
 void Launcher::launch(Stream& stream, const Chunk& queries, const Chunk& vectors,
@@ -69,30 +87,56 @@ void Launcher::launch(Stream& stream, const Chunk& queries, const Chunk& vectors
         stream, pairs,
         {queries.words, vectors.words, results, queries.count, vectors.count, words, stride});
   } else {
-    launch_dense(stream, queries, vectors, results, stride);
+    job_.is_all_pairs ? launch_tiles(stream, queries, vectors, results, stride)
+                      : launch_batch(stream, queries, vectors, results);
+    mend(stream, queries, vectors, results, stride);
   }
 }
 
-void Launcher::launch_dense(Stream& stream, const Chunk& queries, const Chunk& vectors,
-                            BufferView<float> results, std::size_t stride) const {
+void Launcher::launch_batch(Stream& stream, const Chunk& query, const Chunk& vectors,
+                            BufferView<float> results) const {
   const std::size_t dimension = job_.vectors.dimension();
-  if (job_.is_all_pairs) {
-    program_["all_pairs"].launch(stream,
-                                 pieces_of(queries.count, tile_) * pieces_of(vectors.count, tile_),
-                                 {queries.words, vectors.words, centre_, results, queries.count,
-                                  vectors.count, dimension, stride, sign_});
-  } else {
-    // A warp's worth reads whole cache lines. Longer rows take a group, to keep each sum short.
-    const std::size_t lanes =
-        dimension > 8192 ? 256 : std::bit_floor(std::clamp<std::size_t>(dimension / 4, 1, 32));
-    program_["one_to_many"].launch_over(
-        stream, vectors.count * lanes,
-        {queries.words, vectors.words, results, vectors.count, dimension, lanes, sign_});
+  // A warp's worth reads whole cache lines. Longer rows take a group, to keep each sum short.
+  const std::size_t lanes =
+      dimension > 8192 ? 256 : std::bit_floor(std::clamp<std::size_t>(dimension / 4, 1, 32));
+  program_["one_to_many"].launch_over(
+      stream, vectors.count * lanes,
+      {query.words, vectors.words, results, vectors.count, dimension, lanes, sign_});
+}
+
+void Launcher::launch_tiles(Stream& stream, const Chunk& queries, const Chunk& vectors,
+                            BufferView<float> results, std::size_t stride) const {
+  Buffer<float> scales;
+  if (job_.metric == Metric::kCosine) {
+    scales = Buffer<float>(stream.device(), queries.count + vectors.count);
+    scale_rows(stream, queries, scales.slice(0, queries.count), 1);
+    scale_rows(stream, vectors, scales.slice(queries.count, vectors.count), 1);
   }
+  const auto run = [&](const Program& program, std::size_t tile) {
+    program["all_pairs"].launch(
+        stream, pieces_of(queries.count, tile) * pieces_of(vectors.count, tile),
+        {queries.words, vectors.words, centre_, scales, results, queries.count, vectors.count,
+         job_.vectors.dimension(), stride, sign_});
+  };
+  run(program_, kernels_ == Kernels::kLargeTiles ? 128 : 64);
+  if (has_centre(job_.metric)) {
+    run(Program(stream.device(), kernel_source(Kernels::kSecondTry, job_.metric)), 64);
+  }
+}
+
+void Launcher::mend(Stream& stream, const Chunk& queries, const Chunk& vectors,
+                    BufferView<float> results, std::size_t stride) const {
+  const Kernel kernel = program_["mend"];
+  const std::size_t dimension = job_.vectors.dimension();
+  const std::size_t pairs = queries.count * vectors.count;
+  const std::size_t groups =
+      pieces_of(most_steps_in_launch(stream.device(), false), dimension * kernel.group_size());
   const std::size_t first_row = faulty_.size() == 0 ? 0 : vectors.first + 1;
-  program_["mend"].launch_over(stream, queries.count * vectors.count,
-                               {queries.words, vectors.words, results, faulty_, queries.count,
-                                vectors.count, dimension, stride, sign_, first_row});
+  for (std::size_t first = 0; first < pairs; first += groups * kernel.group_size()) {
+    kernel.launch(stream, std::min(groups, pieces_of(pairs - first, kernel.group_size())),
+                  {queries.words, vectors.words, results, faulty_, queries.count, vectors.count,
+                   dimension, stride, sign_, first_row, first});
+  }
 }
 
 void Launcher::finish(Stream& stream) const {

@@ -1,10 +1,15 @@
 #pragma once
 
 #include "oarlock/device/kernel/kernel.h"
+#include "oarlock/vectors/gpu/kernel_sources.h"
 #include "oarlock/vectors/gpu/operand.h"
 #include "oarlock/vectors/job.h"
 
 namespace oarlock::vectors {
+
+/// A launch must be short enough for Ctrl-C, and for the watchdog of a GPU that drives a screen. A
+/// step is one coordinate of one pair, and takes far longer in a kernel that is not tiled.
+std::size_t most_steps_in_launch(const Device& device, bool is_tiled);
 
 /// Queues a job's kernels for one pair of chunks at a time.
 class Launcher {
@@ -22,11 +27,17 @@ class Launcher {
   void finish(Stream& stream) const;
 
  private:
-  void launch_dense(Stream& stream, const Chunk& queries, const Chunk& vectors,
+  void scale_rows(Stream& stream, const Chunk& rows, BufferView<float> scales,
+                  std::size_t spacing) const;
+  void launch_batch(Stream& stream, const Chunk& query, const Chunk& vectors,
+                    BufferView<float> results) const;
+  void launch_tiles(Stream& stream, const Chunk& queries, const Chunk& vectors,
                     BufferView<float> results, std::size_t stride) const;
+  void mend(Stream& stream, const Chunk& queries, const Chunk& vectors, BufferView<float> results,
+            std::size_t stride) const;
 
   const Job& job_;
-  int tile_;
+  Kernels kernels_;
   float sign_;
   Program program_;
   Buffer<float> centre_;

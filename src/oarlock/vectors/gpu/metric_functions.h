@@ -23,9 +23,15 @@ function float add_first(float sum, float a, float b) {
 #endif
 }
 
-// Only Jaccard has a second sum.
+// Jaccard's union. For L2 and the cosine, it stays 0 while the vectors are equal.
 function float add_second(float sum, float a, float b) {
-  return IS_JACCARD == 1 && (a > 0.0f || b > 0.0f) ? sum + 1.0f : sum;
+#if IS_JACCARD
+  return a > 0.0f || b > 0.0f ? sum + 1.0f : sum;
+#elif IS_L2 || IS_COSINE
+  return a != b ? 1.0f : sum;
+#else
+  return sum;
+#endif
 }
 
 // A sum over one vector alone: its squares, or for the counting metrics, whatever is not finite.
@@ -43,9 +49,12 @@ function float add_own(float sum, float x) {
 function float quick_distance(float first, float second, float own_a, float own_b, float sign) {
   if (!is_finite(first) || !is_finite(own_a) || !is_finite(own_b)) return DOUBTFUL;
 #if IS_L2
+  if (second == 0.0f) return 0.0f;
   return first > 1e-25f ? sqrt(first) : DOUBTFUL;
 #elif IS_COSINE
-  if (fmin(own_a, own_b) < 1e-25f || fmax(own_a, own_b) > 1e37f) return DOUBTFUL;
+  // A compiler may multiply these two before it takes a root.
+  if (fmin(own_a, own_b) < 1e-18f || fmax(own_a, own_b) > 1e18f) return DOUBTFUL;
+  if (second == 0.0f) return 0.0f;
   float apart = 1.0f - first / (sqrt(own_a) * sqrt(own_b));
   return apart > 0.0625f ? fmin(apart, 2.0f) : DOUBTFUL;
 #elif IS_JACCARD

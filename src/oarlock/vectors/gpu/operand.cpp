@@ -70,7 +70,8 @@ std::size_t Operand::rows_that_fit(std::size_t first, std::size_t room) const {
     while (count < left && sparse_words(first, count + 1) <= words) ++count;
     return count;
   }
-  std::size_t count = words / row_words_;
+  // Kernels give a row 32 work-items, and number them in 32 bits.
+  std::size_t count = std::min(words / row_words_, std::size_t{1} << 24);
   if (rows_.matrix().is_on_gpu() && rows_.matrix().row_stride != 0) {
     count = std::min(count, (largest - 2 * kWord) / std::abs(rows_.matrix().row_stride));
   }
