@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <memory>
 #include <span>
+#include <thread>
 #include <vector>
 
 namespace oarlock::python {
@@ -33,9 +34,30 @@ inline OutputArray to_numpy(std::span<const double> values) {
   return {data, {values.size()}, owner};
 }
 
+/// When the interpreter is ending, it unwinds any daemon thread that asks for the GIL. That would
+/// abort the process in C++, so the thread sleeps instead, as it does from Python 3.14 on.
+class GilRelease {
+ public:
+  GilRelease() = default;
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+  ~GilRelease() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+using Unlocked = nb::call_guard<GilRelease>;
+
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const GilRelease released;
   return work();
 }
 

@@ -16,7 +16,6 @@ namespace oarlock::python {
 namespace {
 
 using namespace nb::literals;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 void bind_device_class(nb::module_& module) {
   nb::class_<DeviceStatistics>(module, "DeviceStatistics")

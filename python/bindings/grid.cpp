@@ -11,7 +11,7 @@ namespace oarlock::python {
 using namespace optimize;
 
 void bind_grid(nb::module_& module) {
-  using Released = nb::call_guard<nb::gil_scoped_release>;
+  using Released = nb::call_guard<GilRelease>;
 
   nb::class_<grid::Case>(module, "Case")
       .def_ro("base_mva", &grid::Case::base_mva)

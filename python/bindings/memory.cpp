@@ -16,7 +16,7 @@ namespace oarlock::python {
 Memory::~Memory() {
   if (!owner || !is_shared) return;
   // The work that is waited for may need Python.
-  std::optional<nb::gil_scoped_release> released;
+  std::optional<GilRelease> released;
   if (PyGILState_Check() != 0) released.emplace();
   settle();
 }
@@ -30,7 +30,6 @@ namespace {
 using Bytes = nb::ndarray<std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using ConstBytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Foreign = nb::ndarray<nb::ro>;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 /// Zero for memory that other libraries cannot address.
 int dlpack_type(const Device& device) {
@@ -64,14 +63,14 @@ Memory allocate(const Device& device, std::size_t bytes) {
 }
 
 void upload(const Memory& memory, std::size_t offset, const ConstBytes& bytes) {
-  const nb::gil_scoped_release released;
+  const GilRelease released;
   Stream stream(memory.device);
   stream.upload_bytes(bytes.data(), {memory.address.handle, offset}, bytes.size());
   stream.synchronize();
 }
 
 void download(const Memory& memory, std::ptrdiff_t offset, const Bytes& bytes) {
-  const nb::gil_scoped_release released;
+  const GilRelease released;
   memory.settle();
   Stream(memory.device)
       .download_bytes({memory.address.handle, memory.address.byte_offset + offset}, bytes.data(),

@@ -4,6 +4,7 @@
 
 #include "bindings.h"
 #include "oarlock/core/error.h"
+#include "signals.h"
 
 namespace nb = nanobind;
 
@@ -31,6 +32,8 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.attr("version") = OARLOCK_VERSION;
+  module.def("set_main_thread",
+             [](unsigned long id) { oarlock::python::SignalPoll::main_thread = id; });
   oarlock::python::bind_device(module);
   oarlock::python::bind_memory(module);
   oarlock::python::bind_vectors(module);

@@ -10,13 +10,15 @@ namespace oarlock::python {
 /// A poll for work that runs without the GIL. It throws when a signal's handler raises.
 class SignalPoll {
  public:
+  /// Python handles signals on no other thread.
+  static inline unsigned long main_thread = 0;
+
   void operator()() {
-    if (!is_main_thread_ || since_check_.seconds() < kSecondsBetweenChecks) return;
+    if (PyThread_get_thread_ident() != main_thread ||
+        since_check_.seconds() < kSecondsBetweenChecks)
+      return;
     const nb::gil_scoped_acquire acquired;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    // Python handles signals on no other thread.
-    const nb::module_ threading = nb::module_::import_("threading");
-    is_main_thread_ = threading.attr("current_thread")().is(threading.attr("main_thread")());
     since_check_ = Stopwatch();
   }
 
@@ -25,7 +27,6 @@ class SignalPoll {
   static constexpr double kSecondsBetweenChecks = 0.05;
 
   Stopwatch since_check_;
-  bool is_main_thread_ = true;
 };
 
 }  // namespace oarlock::python

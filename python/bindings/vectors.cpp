@@ -51,7 +51,7 @@ Rows sparse_rows(const InputArray<std::int64_t>& starts, const InputArray<std::u
 template <auto kFunction>
 auto call(Metric metric, const Rows& queries, const Rows& vectors, const Results& results,
           const std::optional<Device>& device) {
-  const nb::gil_scoped_release released;
+  const GilRelease released;
   kFunction(metric, queries, vectors, results, {device, SignalPoll()});
 }
 

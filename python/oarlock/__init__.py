@@ -12,6 +12,9 @@ from oarlock._device import (
 )
 from oarlock._install import install_backend
 from oarlock._native import DeviceError, get_num_threads, set_num_threads
+from oarlock._signals import announce_main_thread as _announce_main_thread
+
+_announce_main_thread()
 
 __version__: str = _native.version
 

@@ -123,13 +123,19 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        if dl_device == (DLPACK_CPU, 0) and self._device.backend != "cpu" and copy is not False:
+            return self.numpy().__dlpack__()
+        if copy:
+            return self._device.put(self.numpy()).__dlpack__(
+                max_version=max_version, dl_device=dl_device
+            )
         self.__dlpack_device__()
         # None of our work is pending, so only that of an earlier borrower could precede the stream.
         self._memory.settle()
         code = next(code for code, kind in DLPACK_KINDS.items() if kind == self._element.kind)
         strides = [stride // self._element.size for stride in self._strides]
         lent: Any = self._memory.lend(self, self._shape, strides, code, self._element.bits)
-        return lent.__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
+        return lent.__dlpack__(max_version=max_version, dl_device=dl_device)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:
@@ -167,5 +173,9 @@ def wrap(
 
 
 def empty(device: Device, element: Element, shape: tuple[int, ...]) -> DeviceArray:
-    memory = _native.Memory.allocate(device._native, math.prod(shape) * element.size)
+    size = math.prod(shape) * element.size
+    try:
+        memory = _native.Memory.allocate(device._native, size)
+    except MemoryError:
+        raise MemoryError(f"there is no room for an array of {size} bytes") from None
     return wrap(device, memory, element, shape)

@@ -36,6 +36,14 @@ def _warn_of_gpu_passed_over() -> None:
         warnings.warn(warning, RuntimeWarning, stacklevel=3)
 
 
+def _name_of(device: object) -> str:
+    if isinstance(device, Device):
+        return device.name
+    if not isinstance(device, str):
+        raise TypeError(f"a device is a Device or a name such as 'cuda:0', not {device!r}")
+    return device.encode(errors="replace").decode()
+
+
 class Device:
     """A processor that work can run on.
 
@@ -53,14 +61,12 @@ class Device:
     def __init__(
         self, device: str | Device = "cpu", index: int | None = None, *, name: str | None = None
     ) -> None:
-        text = device if name is None else name
-        if isinstance(text, Device):
-            text = text.name
-        if not isinstance(text, str):
-            raise TypeError(f"a device is a Device or a name such as 'cuda:0', not {text!r}")
+        text = _name_of(device if name is None else name)
+        if isinstance(device, Device) and index is not None:
+            text = text.partition(":")[0]
         if index is not None and ":" not in text and operator.index(index) != -1:
             text = f"{text}:{operator.index(index)}"
-        self._native = _native.Device(text.encode(errors="replace").decode())
+        self._native = _native.Device(text)
         self._name = self._native.name()
         _warn_of_gpu_passed_over()
 
@@ -70,9 +76,9 @@ class Device:
         return Device("auto")
 
     @staticmethod
-    def is_available(name: str) -> bool:
+    def is_available(name: str | Device) -> bool:
         """Whether such a device is here. False for an unknown name."""
-        return _native.is_available(name)
+        return _native.is_available(_name_of(name))
 
     @staticmethod
     def list_available_backends() -> list[str]:
@@ -134,6 +140,8 @@ class Device:
 
     def set_memory_limit(self, bytes: int | None) -> None:
         """Caps the process's use of this processor's memory. None or 0 lifts the cap."""
+        if isinstance(bytes, str):
+            raise TypeError(f"the memory limit must be a number of bytes, not the text {bytes!r}")
         if bytes is not None and not 0 <= bytes < 2**63:
             raise ValueError(f"the memory limit must be a number of bytes, not {bytes!r}")
         self._native.set_memory_limit(int(bytes or 0))
@@ -199,12 +207,13 @@ def gpu_device() -> str:
     return device.type()
 
 
-def set_gpu_device_pool(devices: str | Iterable[str]) -> list[str]:
+def set_gpu_device_pool(devices: str | Iterable[str | Device] | None) -> list[str]:
     """Sets a pool such as ``"cuda:0,cuda:1"``, or empties it with ``""``, and returns its entries.
 
     Each thread takes the next entry, round robin, when it first needs a device.
     """
-    _native.set_device_pool(devices if isinstance(devices, str) else ",".join(devices))
+    entries = [devices] if isinstance(devices, str) else devices or []
+    _native.set_device_pool(",".join(map(_name_of, entries)))
     return gpu_device_pool()
 
 

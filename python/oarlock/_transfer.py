@@ -49,8 +49,11 @@ def real_array(given: object, name: str) -> NDArray[Any]:
     elif array.dtype.kind not in _NUMPY_KINDS and array.dtype.name != "bfloat16":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     if array.dtype.kind not in _NUMPY_KINDS or array.itemsize > 8:
-        with np.errstate(over="ignore"):
-            return array.astype(np.float64)
+        try:
+            with np.errstate(over="ignore"):
+                return array.astype(np.float64)
+        except OverflowError:
+            raise ValueError(f"{name} holds a number that is infinite as a float") from None
     return array
 
 

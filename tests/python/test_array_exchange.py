@@ -108,3 +108,6 @@ def test_only_addressable_memory_is_lent():
     assert not hasattr(on_opencl, "__cuda_array_interface__")
     with pytest.raises(BufferError, match=r"call numpy\(\)"):
         on_opencl.__dlpack__()
+    assert np.array_equal(np.from_dlpack(on_opencl, device="cpu"), ROWS)
+    assert not np.shares_memory(np.from_dlpack(on_cpu, copy=True), np.from_dlpack(on_cpu))
+    assert bsdb.cdist(on_cpu, on_opencl).device == on_cpu.device

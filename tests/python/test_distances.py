@@ -5,6 +5,8 @@ import pickle
 import signal
 import threading
 import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
@@ -163,7 +165,7 @@ def test_sparse_vectors(device, metric):
     starts = 2 * np.searchsorted(rows, np.arange(72))
     untidy = scipy.sparse.csr_matrix((halves, np.repeat(20 - columns, 2), starts), dense.shape)
     batch = getattr(bsdb, f"sparse_{metric}_batch")
-    for form in (vectors, untidy, scipy.sparse.csc_array(dense)):
+    for form in (vectors, np.array(vectors), untidy, scipy.sparse.csc_array(dense)):
         assert_close(batch(vectors[0], form, device), expected)
     assert untidy.nnz == len(halves)
     assert_close(batch(scipy.sparse.csr_matrix(dense)[0], vectors, device), expected)
@@ -200,6 +202,7 @@ SPARSE = bsdb.SparseVector([1], [1], 3)
         (ValueError, r"b\[1\] is NaN", lambda: bsdb.hamming([1, 2], [1, np.nan])),
         (ValueError, r"query\[0\] is infinite", lambda: bsdb.l2_batch([np.inf], [])),
         (ValueError, "infinite as a float32", lambda: bsdb.l2([1e300], [1])),
+        (ValueError, "infinite as a float", lambda: bsdb.l2([10**400], [1])),
         (ValueError, "masked", lambda: bsdb.l2(np.ma.array([1], mask=True), [1])),
         (ValueError, r"a\[1\] is 2", lambda: bsdb.hamming_auto([0, 2], [0, 1])),
         (ValueError, "1 for a but 2 for b", lambda: bsdb.jaccard_auto([0], [0, 1])),
@@ -236,3 +239,47 @@ def test_long_work_lets_threads_run_and_stops_on_a_signal():
         timer.start()
         bsdb.cdist(rows, rows, "l1")
     assert time.monotonic() - started < 20
+
+
+def test_long_sums_keep_their_digits(device):
+    level = np.linspace(0.1, 1, 12, dtype=np.float32)[:, None] * np.ones(20_000, np.float32)
+    peaked = np.float32(2e-4) * level
+    peaked[:, 0] = np.linspace(-1, 1, 12)
+    for rows in (level, peaked):
+        for metric in ("l2", "cosine"):
+            found = bsdb.cdist(rows, rows, metric, device)
+            np.testing.assert_allclose(found, reference(metric, rows, rows), rtol=3e-5, atol=1e-7)
+
+
+def test_a_sparse_query_does_not_copy_dense_rows():
+    rows = np.ones((5000, 200), np.float32)
+    tracemalloc.start()
+    found = bsdb.l1_batch(bsdb.SparseVector([3], [5], 200), rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (found == 203).all() and peak < rows.nbytes / 10
+
+
+def test_threads_share_a_tight_cap(device):
+    rows = np.tile(ROWS, (6, 1))
+    device.set_memory_limit(device.memory_status()["used"] + 20_000)
+    try:
+        with ThreadPoolExecutor(16) as pool:
+            found = list(pool.map(lambda _: bsdb.l2_batch(rows[0], rows, device), range(32)))
+    finally:
+        device.set_memory_limit(None)
+    assert_close(np.array(found), reference("l2", rows[[0] * 32], rows))
+
+
+def test_the_process_ends_cleanly_while_a_daemon_thread_works(python):
+    program = """
+import threading, time, numpy, oarlock.vectors
+rows = numpy.ones((2000, 64), "f4")
+def work():
+    while True:
+        oarlock.vectors.l2_batch(rows[0], rows)
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.2)
+"""
+    finished = python("-c", program)
+    assert (finished.returncode, finished.stderr) == (0, "")

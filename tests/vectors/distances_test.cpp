@@ -74,10 +74,10 @@ INSTANTIATE_TEST_SUITE_P(Devices, Distances, testing::ValuesIn(test_devices()), 
 // Small enough for Oclgrind, and it reaches every kernel.
 TEST_P(Distances, AreRightOnASmallCase) {
   const Table vectors = random_table(5, 19, 1);
-  const Table queries = random_table(2, 19, 1);
+  const Table queries = random_table(7, 19, 1);
   check(queries, vectors);
   check_packed(2, 3, 7);
-  const Table twins = {3, {1, 2, 3, 1, 2, 3, 1, 2, 3, 1, 2, 3}};
+  const Table twins = {3, std::vector<float>(21, 5)};
   EXPECT_THAT(of_all_pairs(Metric::kCosine, twins.rows(), twins.rows()), testing::Each(0));
 
   Stream stream(device);
@@ -99,8 +99,8 @@ TEST_P(Distances, AreRightForEveryShape) {
                                                {3, 300, 3},
                                                {9, 131, 16},
                                                {131, 49, 37},
-                                               {2, 70, 768},
-                                               {2, 5, 2100},
+                                               {7, 70, 768},
+                                               {7, 5, 2100},
                                                {1, 3, 9001}}) {
     check(random_table(queries, dimension, 1), random_table(count, dimension, 2));
   }
@@ -148,13 +148,15 @@ TEST_P(Distances, AreZeroBetweenEqualVectors) {
   });
 }
 
-TEST_P(Distances, OfAQueryDoNotDependOnTheOthers) {
+TEST(DistancesOnTheCpu, OfAQueryDoNotDependOnTheOthers) {
   const Table queries = random_table(70, 50, 6);
   const Table vectors = random_table(90, 50, 7);
   for (const Metric metric : {Metric::kL2, Metric::kCosine, Metric::kInnerProduct}) {
-    const std::vector<float> all = of_all_pairs(metric, queries.rows(), vectors.rows());
-    EXPECT_THAT(of_all_pairs(metric, Rows::dense(queries[69]), vectors.rows()),
-                testing::ElementsAreArray(all.end() - 90, all.end()));
+    std::vector<float> all(70 * 90);
+    std::vector<float> last(90);
+    all_pairs(metric, queries.rows(), vectors.rows(), all);
+    all_pairs(metric, Rows::dense(queries[69]), vectors.rows(), last);
+    EXPECT_THAT(last, testing::ElementsAreArray(all.end() - 90, all.end()));
   }
 }
 
@@ -166,8 +168,8 @@ TEST_P(Distances, AreRightForPackedBits) {
 }
 
 TEST_P(Distances, NameTheNumberThatIsNotFinite) {
-  const Table clean = random_table(6, 19, 8);
-  const Table zeros = {19, std::vector<float>(19)};
+  const Table clean = random_table(7, 19, 8);
+  const Table zeros = {19, std::vector<float>(7 * 19)};
   in_each_form([&] {
     for (const float wrong : {std::nanf(""), -INFINITY}) {
       Table faulty = clean;
@@ -206,17 +208,19 @@ TEST_P(Distances, AreTheSameUnderACap) {
 }
 
 TEST_P(Distances, StayOnTheDeviceWithTheirInput) {
-  const Table queries = random_table(5, 33, 11);
+  const Table queries = random_table(7, 33, 11);
   Table vectors = random_table(200, 33, 12);
   Stream stream(device);
   const Buffer<float> asked = stream.upload(queries.values);
   const Buffer<float> rows = stream.upload(vectors.values);
-  const Buffer<float> results(device, 5 * 200);
+  const Buffer<float> results(device, 7 * 200);
   stream.synchronize();
   const auto compute = [&](const Rows& against) {
     all_pairs(Metric::kL2, Rows::dense(device, asked, 33), against, {device, results});
   };
   std::vector<float> found(results.size());
+  EXPECT_TRUE(matches(of_all_pairs(Metric::kCosine, queries.rows(), Rows::dense(device, rows, 33)),
+                      Metric::kCosine, queries, vectors));
 
   device.reset_statistics();
   compute(Rows::dense(device, rows, 33));

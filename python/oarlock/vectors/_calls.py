@@ -20,9 +20,11 @@ Distances = Any
 
 
 def _chosen(device: Device | None, first: Side, second: Side) -> _native.Device | None:
-    for side in (first, second):
-        if device is None and isinstance(side.viewed, DeviceArray):
-            device = side.viewed.device
+    holders = [
+        side.viewed.device for side in (first, second) if isinstance(side.viewed, DeviceArray)
+    ]
+    if device is None and holders:
+        device = max(holders, key=lambda each: each.backend != "cpu")
     return None if device is None else device._native
 
 

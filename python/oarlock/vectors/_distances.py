@@ -76,7 +76,8 @@ def _require_sparse(given: object, name: str) -> None:
 def _sparse_pair(metric: Metric, a: object, b: object, device: DeviceLike) -> float:
     _require_sparse(a, "a")
     _require_sparse(b, "b")
-    as_device(device)
+    if not isinstance(device, str):
+        as_device(device)
     return pair(metric, a, b, "serial")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,13 +92,18 @@ def sides(
     device: Device | None,
     is_packed: bool,
 ) -> tuple[Side, Side]:
-    """Both arguments of a call. If one is sparse, so is the other."""
+    """Both arguments of a call. If only one is sparse, the smaller takes the other's form."""
     taken = [take(given[0], names[0], axes[0], device), take(given[1], names[1], axes[1], device)]
-    is_sparse = isinstance(taken[0], SparseRows) or isinstance(taken[1], SparseRows)
     for k, each in enumerate(taken):
         if axes[k] == 2 and not isinstance(each, SparseRows) and each.shape == (0,):
             dimension = dimension_of(taken[1 - k]) or 1
             taken[k] = np.empty((0, dimension), np.uint8)
+    for k, (each, other) in enumerate(zip(taken, taken[::-1], strict=True)):
+        if is_packed or not isinstance(each, SparseRows) or isinstance(other, SparseRows):
+            continue
+        if (len(each.starts) - 1) * each.dim <= math.prod(other.shape):
+            taken[k] = each.to_dense()
+    is_sparse = isinstance(taken[0], SparseRows) or isinstance(taken[1], SparseRows)
     return (
         _side(taken[0], names[0], is_packed, is_sparse),
         _side(taken[1], names[1], is_packed, is_sparse),

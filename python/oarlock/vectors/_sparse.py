@@ -26,6 +26,14 @@ class SparseRows(NamedTuple):
             raise ValueError(f"a sparse dimension must be from 1 to 2**32, not {self.dim}")
         return _native.Rows.sparse(self.starts, self.indices, self.values, self.dim)
 
+    def to_dense(self) -> NDArray[np.float32]:
+        self.checked()
+        dense = np.zeros((len(self.starts) - 1, self.dim), np.float32)
+        rows = np.repeat(np.arange(len(dense)), np.diff(self.starts))
+        entries = slice(self.starts[0], self.starts[-1])
+        dense[rows, self.indices[entries]] = self.values[entries]
+        return dense
+
 
 def _floats(values: object) -> NDArray[np.float32]:
     with np.errstate(over="ignore"):
@@ -117,10 +125,14 @@ def from_dense(matrix: NDArray[Any]) -> SparseRows:
     return SparseRows(starts, columns.astype(np.uint32), values, matrix.shape[1])
 
 
-def as_sparse(given: object, name: str) -> SparseRows | None:
+def as_sparse(given: Any, name: str) -> SparseRows | None:
     """The rows of a `SparseVector`, a list of them or a SciPy matrix. None for anything else."""
     if isinstance(given, SparseVector):
         return _stack([given], name, given.dim)
+    if str(getattr(given, "dtype", "")) == "object" and given.ndim == 1:
+        given = np.asarray(given).tolist()  # a table's column
     if isinstance(given, (list, tuple)) and given and isinstance(given[0], SparseVector):
         return _stack(given, name, given[0].dim)
+    if isinstance(given, (list, tuple)) and given and hasattr(given[0], "tocsr"):
+        raise TypeError(f"{name} is a list of SciPy matrices; join them with scipy.sparse.vstack")
     return _from_scipy(given) if hasattr(given, "tocsr") else None

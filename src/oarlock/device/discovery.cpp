@@ -123,6 +123,10 @@ KnownStack known_family(Family family) {
 
 DeviceName parse_device_name(std::string_view text) {
   if (std::optional<DeviceName> name = try_parse_device_name(text)) return *name;
+  if (try_parse_device_name(text.substr(0, text.find(':')))) {
+    throw std::invalid_argument(concat("the device '", text, "' has no valid index",
+                                       ". Available here: ", present_devices()));
+  }
   throw std::invalid_argument(concat("unknown backend '", text, "'; the names are ",
                                      known_device_names(), ", with an index as in 'cuda:1'",
                                      ". Available here: ", present_devices()));

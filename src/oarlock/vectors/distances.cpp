@@ -22,7 +22,8 @@ struct Names {
 
 void require_single(const Rows& rows, const char* name) {
   if (rows.size() != 1) {
-    throw std::invalid_argument(concat(name, " must be one vector, but is ", rows.size()));
+    throw std::invalid_argument(
+        concat(name, " must be one vector, but has ", rows.size(), " rows"));
   }
 }
 

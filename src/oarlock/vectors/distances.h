@@ -45,8 +45,8 @@ float distance(Metric metric, const Rows& a, const Rows& b, const DistanceOption
 void batch(Metric metric, const Rows& query, const Rows& vectors, const Results& results,
            const DistanceOptions& options = {});
 
-/// From each query to each vector, with a row of results for each query. A query's results do not
-/// depend on the other queries.
+/// From each query to each vector, with a row of results for each query. On the CPU, a query's
+/// results do not depend on the other queries.
 void all_pairs(Metric metric, const Rows& queries, const Rows& vectors, const Results& results,
                const DistanceOptions& options = {});
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 
 #include "oarlock/device/backend.h"
@@ -48,6 +49,10 @@ class GpuBackend : public Backend, protected MemorySource {
   /// Waits for all work on the device, that of other libraries in the process too.
   void wait_for_everyone() noexcept;
 
+  /// Work that takes memory for a while holds this shared. Work that then finds too little holds it
+  /// alone, and so has all that the others give back.
+  std::shared_mutex& temporary_memory() { return temporary_memory_; }
+
   std::shared_ptr<Module> module(const std::string& source);
 
   /// Where memory is unified, lets kernels read the host's with no copy. It must be aligned to 4.
@@ -68,6 +73,7 @@ class GpuBackend : public Backend, protected MemorySource {
   mutable std::mutex mutex_;
   std::string loss_;
   std::vector<std::unique_ptr<Queue>> spare_queues_;
+  std::shared_mutex temporary_memory_;
   std::mutex modules_mutex_;
   std::map<std::string, std::shared_ptr<Module>> modules_;
 };

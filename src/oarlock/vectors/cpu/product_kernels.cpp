@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "oarlock/vectors/job.h"
@@ -31,8 +32,9 @@ constexpr std::size_t kWidth = kAcross * kLanes;
 using Tile = float[kHeight][kWidth];
 
 /// Sums restart this often, which keeps their rounding small.
-constexpr std::size_t kTermsInSum = 256;
+constexpr std::size_t kTermsInSum = 128;
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+constexpr float kZeroRow = std::numeric_limits<float>::infinity();
 
 /// `row` has a prepared row's length.
 float sum_of_squares(const float* row, std::size_t stride) {
@@ -48,13 +50,14 @@ float sum_of_squares(const float* row, std::size_t stride) {
   return static_cast<float>(total);
 }
 
-/// Returns the sum of the squares, or NaN for a row that the cosine cannot scale.
+/// Returns the sum of the squares, or for the cosine kZeroRow, or NaN if it cannot scale the row.
 float prepare(const Preparation& how, const float* row, float* to) {
   std::fill(to + how.dimension, to + how.stride, 0.0F);
   float scale = 1;
   if (how.metric == Metric::kCosine) {
     std::copy_n(row, how.dimension, to);
     const float squares = sum_of_squares(to, how.stride);
+    if (squares == 0 && std::all_of(row, row + how.dimension, std::logical_not())) return kZeroRow;
     scale = squares > 1e-25F && squares < 1e37F ? 1 / std::sqrt(squares) : kNan;
   }
   std::size_t at = 0;
@@ -156,7 +159,9 @@ HWY_INLINE Vector distances_or_nan(Metric metric, Vector products, Vector square
   const Vector distances = metric == Metric::kL2
                                ? hn::Sqrt(squared)
                                : hn::Min(hn::Mul(squared, hn::Set(kTag, 0.5F)), hn::Set(kTag, 2));
-  return hn::IfThenElse(is_accurate, distances, nan);
+  const Vector found = hn::IfThenElse(is_accurate, distances, nan);
+  if (metric == Metric::kL2) return found;
+  return hn::IfThenElse(hn::Eq(squares, hn::Set(kTag, kZeroRow)), hn::Set(kTag, 1), found);
 }
 
 bool multiply(const Preparation& how, Prepared queries, Prepared vectors, float* results,

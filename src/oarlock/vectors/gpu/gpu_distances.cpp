@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "oarlock/core/error.h"
-#include "oarlock/device/backend.h"
 #include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/device/gpu/gpu_backend.h"
 #include "oarlock/vectors/gpu/launcher.h"
 
 namespace oarlock::vectors {
@@ -157,23 +157,37 @@ class Pipeline {
   std::size_t turn_ = 0;
 };
 
+std::size_t room_for(const Job& job, const Operand& queries, const Operand& vectors,
+                     const Device& device) {
+  const std::size_t largest = std::max(
+      {queries.is_in_place() ? 0 : queries.bytes(), vectors.is_in_place() ? 0 : vectors.bytes(),
+       job.results.is_on_gpu() ? 0 : job.results.values().size() * sizeof(float)});
+  // Asking the driver takes longer than a small job.
+  if (largest <= kLargestRoom / 64) return largest;
+  const MemoryStatus memory = device.memory_status();
+  return std::min({largest, kLargestRoom, (memory.free + memory.pooled) / kRoomsAtOnce});
+}
+
 }  // namespace
 
 void run_on_gpu(const Job& job, const Device& device) {
   Operand queries(job.queries, device);
   Operand vectors(job.vectors, device);
-  const std::size_t largest = std::max(
-      {queries.is_in_place() ? 0 : queries.bytes(), vectors.is_in_place() ? 0 : vectors.bytes(),
-       job.results.is_on_gpu() ? 0 : job.results.values().size() * sizeof(float)});
-  std::size_t room = std::min(largest, kLargestRoom);
-  // Asking the driver takes longer than a small job.
-  if (room > kLargestRoom / 64) {
-    const MemoryStatus memory = device.memory_status();
-    room = std::min(room, (memory.free + memory.pooled) / kRoomsAtOnce);
+  const auto run = [&](std::size_t room) {
+    Pipeline(job, queries, vectors, device, std::max(room, kSmallestRoom)).run();
+  };
+  GpuBackend& backend = gpu_backend(device);
+  backend.require_usable();
+  try {
+    const std::shared_lock beside_others(backend.temporary_memory());
+    return run(room_for(job, queries, vectors, device));
+  } catch (const OutOfDeviceMemory&) {
+    // It is tried again below, alone and in ever smaller chunks.
   }
-  for (;; room /= 4) {
+  const std::lock_guard alone(backend.temporary_memory());
+  for (std::size_t room = room_for(job, queries, vectors, device);; room /= 4) {
     try {
-      return Pipeline(job, queries, vectors, device, std::max(room, kSmallestRoom)).run();
+      return run(room);
     } catch (const OutOfDeviceMemory&) {
       if (room <= kSmallestRoom) throw;
     }

@@ -12,7 +12,8 @@ namespace {
 Kernels kernels_for(const Job& job, const Device& device) {
   if (job.vectors.kind() == Rows::Kind::kSparse) return Kernels::kSparse;
   if (job.vectors.kind() == Rows::Kind::kPacked) return Kernels::kPacked;
-  if (!job.is_all_pairs) return Kernels::kBatch;
+  // So few queries would leave a tile nearly empty.
+  if (job.queries.size() <= 6) return Kernels::kBatch;
   const Stack stack = device.backend().info().stack;
   const bool has_registers = stack == Stack::kCuda || stack == Stack::kHip;
   return has_registers && job.metric != Metric::kJaccard && job.vectors.dimension() <= 2048
@@ -49,7 +50,7 @@ Launcher::Launcher(const Job& job, const Device& device, std::size_t most_elemen
 void Launcher::prepare(Stream& stream, const Chunk& vectors) {
   if (job_.vectors.kind() != Rows::Kind::kDense) return;
   if (job_.results.is_on_gpu()) faulty_ = stream.upload(std::array<std::uint32_t, 1>{0});
-  if (!job_.is_all_pairs || !has_centre(job_.metric)) return;
+  if (kernels_ == Kernels::kBatch || !has_centre(job_.metric)) return;
   const bool is_scaled = job_.metric == Metric::kCosine;
   if (!job_.vectors.matrix().is_on_gpu()) {
     centre_ = stream.upload(sample_centre(job_.vectors.matrix(), is_scaled));
@@ -87,21 +88,24 @@ void Launcher::launch(Stream& stream, const Chunk& queries, const Chunk& vectors
         stream, pairs,
         {queries.words, vectors.words, results, queries.count, vectors.count, words, stride});
   } else {
-    job_.is_all_pairs ? launch_tiles(stream, queries, vectors, results, stride)
-                      : launch_batch(stream, queries, vectors, results);
+    kernels_ == Kernels::kBatch ? launch_batches(stream, queries, vectors, results, stride)
+                                : launch_tiles(stream, queries, vectors, results, stride);
     mend(stream, queries, vectors, results, stride);
   }
 }
 
-void Launcher::launch_batch(Stream& stream, const Chunk& query, const Chunk& vectors,
-                            BufferView<float> results) const {
+void Launcher::launch_batches(Stream& stream, const Chunk& queries, const Chunk& vectors,
+                              BufferView<float> results, std::size_t stride) const {
   const std::size_t dimension = job_.vectors.dimension();
   // A warp's worth reads whole cache lines. Longer rows take a group, to keep each sum short.
   const std::size_t lanes =
       dimension > 8192 ? 256 : std::bit_floor(std::clamp<std::size_t>(dimension / 4, 1, 32));
-  program_["one_to_many"].launch_over(
-      stream, vectors.count * lanes,
-      {query.words, vectors.words, results, vectors.count, dimension, lanes, sign_});
+  for (std::size_t query = 0; query < queries.count; ++query) {
+    program_["one_to_many"].launch_over(
+        stream, vectors.count * lanes,
+        {queries.words.slice(query * dimension, dimension), vectors.words,
+         results.slice(query * stride, vectors.count), vectors.count, dimension, lanes, sign_});
+  }
 }
 
 void Launcher::launch_tiles(Stream& stream, const Chunk& queries, const Chunk& vectors,

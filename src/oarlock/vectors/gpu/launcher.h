@@ -29,8 +29,8 @@ class Launcher {
  private:
   void scale_rows(Stream& stream, const Chunk& rows, BufferView<float> scales,
                   std::size_t spacing) const;
-  void launch_batch(Stream& stream, const Chunk& query, const Chunk& vectors,
-                    BufferView<float> results) const;
+  void launch_batches(Stream& stream, const Chunk& queries, const Chunk& vectors,
+                      BufferView<float> results, std::size_t stride) const;
   void launch_tiles(Stream& stream, const Chunk& queries, const Chunk& vectors,
                     BufferView<float> results, std::size_t stride) const;
   void mend(Stream& stream, const Chunk& queries, const Chunk& vectors, BufferView<float> results,

@@ -80,12 +80,14 @@ function float minus_product(float x, float a, float b) {
   return ((x - high_a * high_b) - high_a * (b - high_b)) - (a - high_a) * b;
 }
 
-// Kahan's summation.
-#define add_to(sum, lost, term) { float mended = (term) - lost; float next = sum + mended; lost = (next - sum) - mended; sum = next; }
+// Sums in two levels, which keeps their rounding small: compilers undo Kahan's method. `part` must
+// be added to `sum` at the end.
+#define add_to(sum, part, term) part += term; if (turn % 128u == 127u) { sum += part; part = 0.0f; }
 )";
 
 /// Statements that declare and set `result`, with no overflow, underflow or cancellation. They need
-/// `sign`, and a macro `each_pair(STEP)` that runs STEP with each coordinate's `a` and `b`.
+/// `sign`, and a macro `each_pair(STEP)` that runs STEP with each coordinate's `a` and `b`,
+/// and its number `turn`.
 inline constexpr const char* kCarefulDistance = R"(
   uint top_a = 0u;
   uint top_b = 0u;
@@ -94,27 +96,30 @@ inline constexpr const char* kCarefulDistance = R"(
             top_gap = max(top_gap, magnitude_bits(a - b));)
   float result = 0.0f;
   float sum = 0.0f;
-  float lost = 0.0f;
+  float part = 0.0f;
   float scale_a = inverse_unit_of(top_a);
   float scale_b = inverse_unit_of(top_b);
 #if IS_L2
   float scale = inverse_unit_of(top_gap);
-  each_pair(float gap = (a - b) * scale; add_to(sum, lost, gap * gap))
-  result = top_gap >= EXPONENT ? bits_float(top_gap) : sqrt(sum) * unit_of(top_gap);
+  each_pair(float gap = (a - b) * scale; add_to(sum, part, gap * gap))
+  result = top_gap >= EXPONENT ? bits_float(top_gap) : sqrt(sum + part) * unit_of(top_gap);
 #elif IS_L1
   float scale = inverse_unit_of(top_gap);
-  each_pair(add_to(sum, lost, fabs(a - b) * scale))
-  result = top_gap >= EXPONENT ? bits_float(top_gap) : sum * unit_of(top_gap);
+  each_pair(add_to(sum, part, fabs(a - b) * scale))
+  result = top_gap >= EXPONENT ? bits_float(top_gap) : (sum + part) * unit_of(top_gap);
 #elif IS_INNER_PRODUCT
-  each_pair(add_to(sum, lost, (a * scale_a) * (b * scale_b)))
-  result = sign * (sum * unit_of(min(top_a, top_b))) * unit_of(max(top_a, top_b)) + 0.0f;
+  each_pair(add_to(sum, part, (a * scale_a) * (b * scale_b)))
+  result = sign * ((sum + part) * unit_of(min(top_a, top_b))) * unit_of(max(top_a, top_b)) + 0.0f;
 #elif IS_COSINE
   float squares_a = 0.0f;
   float squares_b = 0.0f;
-  float lost_a = 0.0f;
-  float lost_b = 0.0f;
-  each_pair(float x = a * scale_a; float y = b * scale_b; add_to(sum, lost, x * y)
-            add_to(squares_a, lost_a, x * x) add_to(squares_b, lost_b, y * y))
+  float part_a = 0.0f;
+  float part_b = 0.0f;
+  each_pair(float x = a * scale_a; float y = b * scale_b; add_to(sum, part, x * y)
+            add_to(squares_a, part_a, x * x) add_to(squares_b, part_b, y * y))
+  sum += part;
+  squares_a += part_a;
+  squares_b += part_b;
   float cosine = fmin(squares_a, squares_b) > 0.0f ? sum / sqrt(squares_a * squares_b) : 0.0f;
   result = fmin(1.0f - cosine, 2.0f);
   if (cosine > 0.5f) {
@@ -122,10 +127,10 @@ inline constexpr const char* kCarefulDistance = R"(
     float ratio = sum / squares_b;
     float across = 0.0f;
     float along = 0.0f;
-    lost = 0.0f;
+    part = 0.0f;
     each_pair(float y = b * scale_b; float rest = minus_product(a * scale_a, ratio, y);
-              add_to(across, lost, rest * rest) along += rest * y;)
-    result = fmax(across - along * along / squares_b, 0.0f) / (squares_a * (1.0f + cosine));
+              add_to(across, part, rest * rest) along += rest * y;)
+    result = fmax(across + part - along * along / squares_b, 0.0f) / (squares_a * (1.0f + cosine));
     if (top_gap == 0u) result = 0.0f;
   }
 #else

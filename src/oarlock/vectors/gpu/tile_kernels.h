@@ -94,9 +94,12 @@ kernel(256) void all_pairs(const float queries[], const float rows[], const floa
   unrolled(k, RESULTS) { firsts[k] = 0.0f; seconds[k] = 0.0f; totals[k] = 0.0f; }
   float own_a[LOADS];
   float own_b[LOADS];
+  float total_a[LOADS];
+  float total_b[LOADS];
+  unrolled(k, LOADS) { own_a[k] = 0.0f; own_b[k] = 0.0f; total_a[k] = 0.0f; total_b[k] = 0.0f; }
   float next_a[LOADS];
   float next_b[LOADS];
-  unrolled(k, LOADS) { own_a[k] = 0.0f; own_b[k] = 0.0f; next_a[k] = 0.0f; next_b[k] = 0.0f; }
+  unrolled(k, LOADS) { next_a[k] = 0.0f; next_b[k] = 0.0f; }
 
   // Each turn fetches the next coordinates while it multiplies those of the turn before.
   for (uint start = 0u; start < end; start += 8u) {
@@ -134,16 +137,17 @@ kernel(256) void all_pairs(const float queries[], const float rows[], const floa
     }
 #if TILE == 64
     // Sums restart now and then, which keeps their rounding small.
-    if (start % 256u == 0u) {
+    if (start % 128u == 0u) {
       unrolled(k, RESULTS) { totals[k] += firsts[k]; firsts[k] = 0.0f; }
+      unrolled(k, LOADS) { total_a[k] += own_a[k]; total_b[k] += own_b[k]; own_a[k] = 0.0f; own_b[k] = 0.0f; }
     }
 #endif
     sync_group();
   }
 
   unrolled(k, LOADS) {
-    tile_a[depth * PITCH + loaded_row + 32u * k] = own_a[k];
-    tile_b[depth * PITCH + loaded_row + 32u * k] = own_b[k];
+    tile_a[depth * PITCH + loaded_row + 32u * k] = total_a[k] + own_a[k];
+    tile_b[depth * PITCH + loaded_row + 32u * k] = total_b[k] + own_b[k];
   }
   sync_group();
   if (local_id() < to_uint(TILE)) {
@@ -161,7 +165,8 @@ kernel(256) void all_pairs(const float queries[], const float rows[], const floa
     float found = tile_distance(totals[k] + firsts[k], seconds[k], tile_a[spot(down, i)],
                                 tile_b[spot(across, j)], sign);
 #if IS_COSINE
-    if (fmin(scales_a[spot(down, i)], scales_b[spot(across, j)]) == 0.0f) found = DOUBTFUL;
+    if (fmin(scales_a[spot(down, i)], scales_b[spot(across, j)]) < 0.0f) found = 1.0f;
+    if (scales_a[spot(down, i)] == 0.0f || scales_b[spot(across, j)] == 0.0f) found = DOUBTFUL;
 #endif
     if (is_wanted(query, row)) results[query * stride + row] = found;
   } }
@@ -171,21 +176,25 @@ kernel(256) void all_pairs(const float queries[], const float rows[], const floa
 /// What `all_pairs` reads besides the rows. Both kernels take `wanted` rows that are `spacing`
 /// apart.
 inline constexpr const char* kTilePreparation = R"(
-// One over each row's length, or 0 where that is unsafe. 32 work-items share a row.
+// One over each row's length, -1 for a row of zeros, or 0 where it is unsafe. 32 work-items share a row.
 kernel(256) void scale_rows(const float rows[], float scales[], uint count, uint dimension,
                             uint wanted, uint spacing) {
   shared float parts[256];
+  shared uint seen[256];
   uint start = global_id() / 32u * spacing % count * dimension;
   float squares = 0.0f;
+  uint bits = 0u;
   for (uint at = local_id() % 32u; at < dimension; at += 32u) {
     squares = multiply_add(rows[start + at], rows[start + at], squares);
+    bits |= magnitude_bits(rows[start + at]);
   }
   parts[local_id()] = squares;
+  seen[local_id()] = bits;
   sync_group();
   if (local_id() % 32u != 0u || global_id() / 32u >= wanted) return;
-  unrolled(k, 31) { squares += parts[local_id() + k + 1u]; }
+  unrolled(k, 31) { squares += parts[local_id() + k + 1u]; bits |= seen[local_id() + k + 1u]; }
   bool is_safe = is_finite(squares) && squares > 1e-25f;
-  scales[global_id() / 32u] = is_safe ? 1.0f / sqrt(squares) : 0.0f;
+  scales[global_id() / 32u] = is_safe ? 1.0f / sqrt(squares) : bits == 0u ? -1.0f : 0.0f;
 }
 
 // As `sample_centre` does on the host.
