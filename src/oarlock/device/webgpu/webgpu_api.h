@@ -19,6 +19,7 @@ struct Api {
   Symbol find(const char* name) const { return library.find(name); }
 
   Function<Handle(const InstanceDescriptor*)> create_instance = find("wgpuCreateInstance");
+  Function<void(Handle)> release_instance = find("wgpuInstanceRelease");
   Function<std::size_t(Handle, const void*, Handle*)> adapters =
       find("wgpuInstanceEnumerateAdapters");
   Function<Uint(Handle, AdapterInfo*)> adapter_info = find("wgpuAdapterGetInfo");

@@ -116,14 +116,15 @@ Survey survey(Stack stack) {
   const Api api{*library};
   const InstanceExtras extras{.backends = is_metal ? kMetal : kVulkan};
   const InstanceDescriptor wanted{.next_in_chain = &extras.chain};
-  const Handle instance = api.create_instance(&wanted);
-  std::vector<Handle> adapters(instance ? api.adapters(instance, nullptr, nullptr) : 0);
+  // Its adapters keep what they need of it.
+  const Owned instance(api.create_instance(&wanted), api.release_instance);
+  std::vector<Handle> adapters(instance ? api.adapters(instance.get(), nullptr, nullptr) : 0);
   if (adapters.empty()) {
     return {{},
             is_metal ? Obstacle{"Metal finds no GPU"}
                      : Obstacle{"no Vulkan driver has a device", kInstallDriver}};
   }
-  api.adapters(instance, nullptr, adapters.data());
+  api.adapters(instance.get(), nullptr, adapters.data());
   const MemoryByChip memory = is_metal ? MemoryByChip() : vulkan_memory();
   Survey survey;
   for (const Handle adapter : adapters) survey.devices.push_back(examine(api, adapter, memory));
