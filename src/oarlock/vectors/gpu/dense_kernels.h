@@ -62,9 +62,12 @@ kernel(256) void one_to_many(const float query[], const float rows[], float resu
 /// With `kCarefulDistance` between them, these make `mend`. If `first_row` is not 0, the kernel
 /// sets `faulty[0]` to that plus the row of a pair that is not finite.
 inline constexpr const char* kMendStart = R"(
-#define pair_at(k, STEP) if (k < dimension) { uint turn = k; float a = queries[start_a + k]; float b = rows[start_b + k]; STEP }
+#define pair_at(k, STEP) \
+  if (k < dimension) { uint turn = k; float a = queries[start_a + k]; float b = rows[start_b + k]; \
+                       STEP }
 #define two_pairs_at(k, STEP) pair_at(k, STEP) pair_at(k + 1u, STEP)
-#define each_pair(STEP) for (uint at = 0u; at < dimension; at += 4u) { two_pairs_at(at, STEP) two_pairs_at(at + 2u, STEP) }
+#define each_pair(STEP) \
+  for (uint at = 0u; at < dimension; at += 4u) { two_pairs_at(at, STEP) two_pairs_at(at + 2u, STEP) }
 
 kernel(256) void mend(const float queries[], const float rows[], float results[], uint faulty[],
                       uint query_count, uint count, uint dimension, uint stride, float sign,

@@ -39,7 +39,9 @@ inline constexpr const char* kSparsePairsStart = R"(
     if (left < end_a && index_a <= index_b) { a = bits_float(queries[left + 1u]); left += 2u; } \
     if (right < end_b && index_b <= index_a) { b = bits_float(rows[right + 1u]); right += 2u; } \
     STEP }
-#define each_pair(STEP) for (uint left = start_a, right = start_b, turn = 0u; left < end_a || right < end_b; ++turn) { next_pair(STEP) }
+#define each_pair(STEP) \
+  for (uint left = start_a, right = start_b, turn = 0u; left < end_a || right < end_b; ++turn) { \
+    next_pair(STEP) }
 
 kernel(256) void sparse_pairs(const uint queries[], const uint rows[], float results[],
                               uint query_count, uint count, uint stride, float sign) {

@@ -19,11 +19,13 @@ inline constexpr const char* kAllPairs = R"(
                                (SECOND_TRY == 0 || results[query * stride + row] == DOUBTFUL))
 
 #if SECOND_TRY
-#define add_pair(k, a, b) firsts[k] = multiply_add(a - b, a - b, firsts[k]); seconds[k] = add_second(seconds[k], a, b);
+#define add_pair(k, a, b) \
+  firsts[k] = multiply_add(a - b, a - b, firsts[k]); seconds[k] = add_second(seconds[k], a, b);
 #elif AS_L2
 #define add_pair(k, a, b) firsts[k] = multiply_add(a, b, firsts[k]);
 #else
-#define add_pair(k, a, b) firsts[k] = add_first(firsts[k], a, b); seconds[k] = add_second(seconds[k], a, b);
+#define add_pair(k, a, b) \
+  firsts[k] = add_first(firsts[k], a, b); seconds[k] = add_second(seconds[k], a, b);
 #endif
 
 function float add_own_in_tile(float sum, float x) {
@@ -139,7 +141,8 @@ kernel(256) void all_pairs(const float queries[], const float rows[], const floa
     // Sums restart now and then, which keeps their rounding small.
     if (start % 128u == 0u) {
       unrolled(k, RESULTS) { totals[k] += firsts[k]; firsts[k] = 0.0f; }
-      unrolled(k, LOADS) { total_a[k] += own_a[k]; total_b[k] += own_b[k]; own_a[k] = 0.0f; own_b[k] = 0.0f; }
+      unrolled(k, LOADS) { total_a[k] += own_a[k]; own_a[k] = 0.0f; }
+      unrolled(k, LOADS) { total_b[k] += own_b[k]; own_b[k] = 0.0f; }
     }
 #endif
     sync_group();
@@ -176,7 +179,8 @@ kernel(256) void all_pairs(const float queries[], const float rows[], const floa
 /// What `all_pairs` reads besides the rows. Both kernels take `wanted` rows that are `spacing`
 /// apart.
 inline constexpr const char* kTilePreparation = R"(
-// One over each row's length, -1 for a row of zeros, or 0 where it is unsafe. 32 work-items share a row.
+// One over each row's length, -1 for a row of zeros, or 0 where it is unsafe.
+// 32 work-items share a row.
 kernel(256) void scale_rows(const float rows[], float scales[], uint count, uint dimension,
                             uint wanted, uint spacing) {
   shared float parts[256];
