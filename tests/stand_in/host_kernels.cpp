@@ -14,6 +14,7 @@ namespace stand_in {
 namespace {
 
 constexpr const char* kPrelude = R"(
+#include <math.h>
 #include <coroutine>
 #include <type_traits>
 #include <utility>
@@ -24,11 +25,8 @@ static struct { unsigned x; } threadIdx, blockIdx, blockDim;
 #define __popc __builtin_popcount
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, (float)(x))
 #define __uint_as_float(x) __builtin_bit_cast(float, (unsigned)(x))
-#define fmin __builtin_fminf
-#define fmax __builtin_fmaxf
-#define fabs __builtin_fabsf
-#define sqrt __builtin_sqrtf
-#define fma __builtin_fmaf
+#define sinpi(x) sin(M_PI * remainder(x, 2.0))
+#define cospi(x) cos(M_PI * remainder(x, 2.0))
 template <class T> static T min(T a, T b) { return a < b ? a : b; }
 template <class T> static T max(T a, T b) { return a < b ? b : a; }
 

@@ -45,7 +45,8 @@ class LinearSolver {
                          BufferView<const Real<T>> weights) = 0;
 };
 
-/// `needy` lists the rows whose diagonal is or may become zero.
+/// `needy` lists the rows whose diagonal is or may become zero. A GPU takes only real doubles, and
+/// the solver must not outlive the stream.
 template <class T>
 std::unique_ptr<LinearSolver<T>> make_linear_solver(Stream& stream, SymmetricPattern pattern,
                                                     Array<Index> needy, Checkpoint checkpoint = {});

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <mutex>
 #include <new>
 #include <optional>
@@ -18,6 +19,7 @@ constexpr Index kWidestChain = 256;
 /// Nested dissection is tried above this many operations for each edge, where its own time is
 /// about that of a few factorizations.
 constexpr double kDissectionFlopsPerEdge = 5000;
+constexpr Index kShallowEnough = 64;
 
 /// The graph whose nodes are pivots, read from the matrix's pattern.
 class PivotGraph {
@@ -92,13 +94,41 @@ Sweep breadth_first(PivotGraph& graph, Index start) {
   return {std::move(queue), 2 * double(envelope) / double(std::max<std::int64_t>(edge_ends, 1))};
 }
 
-std::optional<Array<Index>> chain_order(PivotGraph& graph) {
+/// Each layer of a breadth-first order separates those before it from those after. Every second
+/// layer goes first, then every second of the rest, and so on.
+Array<Index> halving_order(PivotGraph& graph, const Array<Index>& breadth_first_order) {
+  Array<std::uint32_t> layer(graph.size(), 0);
+  graph.begin_pass();
+  for (const Index node : breadth_first_order) {
+    layer[node] = std::max(layer[node], 1U);
+    graph.for_each_neighbour(node, [&](Index other) {
+      if (layer[other] == 0) layer[other] = layer[node] + 1;
+    });
+  }
+  return group_by_key(32,
+                      [&](auto emit) {
+                        for (const Index node : breadth_first_order)
+                          emit(std::countr_zero(layer[node]), node);
+                      })
+      .items;
+}
+
+Index depth_of(const EliminationTree& tree) {
+  Array<Index> depths(tree.size());
+  for (Index pivot = tree.size() - 1; pivot >= 0; --pivot) {
+    depths[pivot] = tree.parent(pivot) == kNone ? 1 : depths[tree.parent(pivot)] + 1;
+  }
+  return std::ranges::max(depths);
+}
+
+std::optional<Array<Index>> chain_order(PivotGraph& graph, TreeShape shape) {
   Sweep sweep = breadth_first(graph, 0);
   // From inside a chain the search spreads both ways, but it does finish at an end.
   if (sweep.fill > kChainFill && sweep.fill < 3 * kChainFill) {
     sweep = breadth_first(graph, sweep.order.back());
   }
   if (sweep.fill > kChainFill) return std::nullopt;
+  if (shape == TreeShape::kShallow) return halving_order(graph, sweep.order);
   std::reverse(sweep.order.begin() + graph.size() / 2, sweep.order.end());
   return std::move(sweep.order);
 }
@@ -136,17 +166,22 @@ std::optional<Array<Index>> dissection_order(const IndexLists& graph, const Pivo
 
 }  // namespace
 
-EliminationTree order_pivots(const SymmetricPattern& pattern, const PivotOrder& pivots) {
+EliminationTree order_pivots(const SymmetricPattern& pattern, const PivotOrder& pivots,
+                             TreeShape shape) {
   if (pivots.size() == 0) return {pattern, pivots};
   PivotGraph implicit(pattern, pivots);
-  if (const auto chain = chain_order(implicit)) return {pattern, reordered(pivots, *chain)};
+  if (const auto chain = chain_order(implicit, shape)) return {pattern, reordered(pivots, *chain)};
 
   const IndexLists graph = implicit.adjacency();
   EliminationTree best(pattern, reordered(pivots, minimum_degree_order(graph)));
-  if (best.flops() > kDissectionFlopsPerEdge * static_cast<double>(graph.items.size()) / 2) {
+  const bool is_too_deep = shape == TreeShape::kShallow && depth_of(best) > kShallowEnough;
+  if (is_too_deep ||
+      best.flops() > kDissectionFlopsPerEdge * static_cast<double>(graph.items.size()) / 2) {
     if (const auto dissection = dissection_order(graph, pivots)) {
       EliminationTree other(pattern, reordered(pivots, *dissection));
-      if (other.flops() < best.flops()) return other;
+      const bool saves_depth =
+          is_too_deep && depth_of(other) < depth_of(best) && other.flops() < 4 * best.flops();
+      if (saves_depth || other.flops() < best.flops()) return other;
     }
   }
   return best;

@@ -1,26 +1,11 @@
 #include "oarlock/sparse/refinement.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <functional>
 
 namespace oarlock::sparse {
 namespace {
-
-constexpr int kMaxCycles = 3;
-/// Under this error one plain correction is nearly always enough, and costs less than GMRES.
-constexpr double kGoodFactors = 1e-6;
-constexpr double kLargestAmplification = 1e6;
-
-template <class T>
-T conjugate(T value) {
-  if constexpr (kIsComplex<T>) {
-    return std::conj(value);
-  } else {
-    return value;
-  }
-}
 
 template <class T>
 double squared_modulus(T value) {
@@ -28,51 +13,6 @@ double squared_modulus(T value) {
   const double imaginary = std::imag(value);
   return kIsComplex<T> ? real * real + imaginary * imaginary : real * real;
 }
-
-/// GMRES's small least-squares problem, kept triangular by Givens rotations.
-template <class T, int kMaxColumns>
-class LeastSquares {
- public:
-  using Column = std::array<T, kMaxColumns + 1>;
-
-  /// Adds a Hessenberg column, unless it is of no use.
-  bool add(Column column) {
-    for (int k = 0; k < count_; ++k) rotate(k, column);
-    const Real<T> length = std::hypot(std::abs(column[count_]), std::abs(column[count_ + 1]));
-    if (!std::isnormal(length)) return false;
-    cosines_[count_] = column[count_] / length;
-    sines_[count_] = column[count_ + 1] / length;
-    rotate(count_, column);
-    rotate(count_, target_);
-    columns_[count_++] = column;
-    return true;
-  }
-
-  int count() const { return count_; }
-  double relative_residual() const { return std::abs(target_[count_]); }
-
-  Column solution() const {
-    Column result = target_;
-    for (int j = count_ - 1; j >= 0; --j) {
-      result[j] /= columns_[j][j];
-      for (int i = 0; i < j; ++i) result[i] -= columns_[j][i] * result[j];
-    }
-    return result;
-  }
-
- private:
-  void rotate(int k, Column& column) const {
-    const T upper = conjugate(cosines_[k]) * column[k] + conjugate(sines_[k]) * column[k + 1];
-    column[k + 1] = cosines_[k] * column[k + 1] - sines_[k] * column[k];
-    column[k] = upper;
-  }
-
-  std::array<Column, kMaxColumns> columns_{};
-  Column cosines_{};
-  Column sines_{};
-  Column target_{T(1)};
-  int count_ = 0;
-};
 
 }  // namespace
 
@@ -84,8 +24,15 @@ template <class T>
 Accuracy Refinement<T>::solve(Ldlt<T>& factors, std::span<const T> values,
                               std::span<const Real<T>> weights, std::span<const T> rhs,
                               std::span<T> solution, double tolerance) {
-  System system{values, weights, rhs, 0};
-  system.rhs_norm = team_.reduce(
+  system_ = {&factors, values, weights, rhs, solution, 0};
+  return this->refine(tolerance);
+}
+
+template <class T>
+double Refinement<T>::solve_first() {
+  const System& system = system_;
+  const std::span<const T> rhs = system.rhs;
+  system_.rhs_norm = team_.reduce(
       rhs.size(),
       [&](Index begin, Index end) {
         Real<T> largest = std::numeric_limits<Real<T>>::min();
@@ -96,30 +43,16 @@ Accuracy Refinement<T>::solve(Ldlt<T>& factors, std::span<const T> values,
       },
       [](Real<T> a, Real<T> b) { return std::max(a, b); });
 
-  factors.solve(rhs, solution);
-  int solves = 1;
-  Residual residual = measure(system, solution);
-  if (residual.error > tolerance && residual.error < kGoodFactors) {
-    correct(factors, system, solution);
-    ++solves;
-    residual = measure(system, solution);
-  }
-  for (int cycle = 0; cycle < kMaxCycles; ++cycle) {
-    if (residual.error <= tolerance || !std::isnormal(residual.squared_norm)) break;
-    const double before = residual.error;
-    solves += improve(factors, system, std::sqrt(residual.squared_norm), tolerance / before / 2,
-                      solution);
-    residual = measure(system, solution);
-    if (residual.error > before / 100) break;
-  }
-  return {residual.error, residual.largest_terms / system.rhs_norm, solves};
+  system.factors->solve(rhs, system.solution);
+  return system.rhs_norm;
 }
 
 template <class T>
-typename Refinement<T>::Residual Refinement<T>::measure(const System& system,
-                                                        std::span<const T> solution) {
+typename Refinement<T>::Residual Refinement<T>::measure() {
+  const System system = system_;
+  const std::span<const T> solution = system.solution;
   T* const residuals = basis(0);
-  const double cap = kLargestAmplification * system.rhs_norm;
+  const double cap = this->kLargestAmplification * system.rhs_norm;
   const auto part = [&](Index begin, Index end) {
     Residual result{0, 0, 0};
     for (Index row = begin; row < end; ++row) {
@@ -140,67 +73,59 @@ typename Refinement<T>::Residual Refinement<T>::measure(const System& system,
     }
     return result;
   };
-  Residual total = team_.reduce(solution.size(), part, [](Residual a, Residual b) {
+  return team_.reduce(solution.size(), part, [](Residual a, Residual b) {
     return Residual{std::max(a.error, b.error), a.squared_norm + b.squared_norm,
                     std::max(a.largest_terms, b.largest_terms)};
   });
-  if (!std::isfinite(total.squared_norm)) total.error = std::numeric_limits<double>::infinity();
-  return total;
 }
 
 template <class T>
-void Refinement<T>::correct(Ldlt<T>& factors, const System& system, std::span<T> solution) {
-  const std::span<T> step(basis(0), solution.size());
+void Refinement<T>::correct() {
+  const System system = system_;
+  const std::span<T> step(basis(0), system.solution.size());
   for_rows([&](Index row) { step[row] /= system.weight(row); });
-  factors.solve(step, step);
-  for_rows([&](Index row) { solution[row] += step[row]; });
+  system.factors->solve(step, step);
+  for_rows([&](Index row) { system.solution[row] += step[row]; });
 }
 
 template <class T>
-int Refinement<T>::improve(Ldlt<T>& factors, const System& system, double norm, double reduction,
-                           std::span<T> solution) {
-  const std::size_t size = solution.size();
+typename Refinement<T>::Column Refinement<T>::extend_basis(int count, Real<T> length) {
+  const System system = system_;
+  const std::size_t size = system.solution.size();
   if (directions_.empty()) {
-    basis_.resize(size * (kMaxBasis + 1));
-    directions_.resize(size * kMaxBasis);
+    basis_.resize(size * (this->kMaxBasis + 1));
+    directions_.resize(size * this->kMaxBasis);
   }
-  LeastSquares<T, kMaxBasis> least_squares;
-  auto length = static_cast<Real<T>>(norm);
-  int solves = 0;
-  while (solves < kMaxBasis && length > 0 && least_squares.relative_residual() > reduction) {
-    T* const current = basis(solves);
-    T* const step = direction(solves);
-    T* const next = basis(++solves);
-    for_rows([&, scale = 1 / length](Index row) {
-      current[row] *= scale;
-      step[row] = current[row] / system.weight(row);
-    });
-    factors.solve({step, size}, {step, size});
-    for_rows([&](Index row) {
-      T product = system.values[row] * step[row];
-      pattern_.for_each_neighbour(
-          row, [&](Index column, Index entry) { product += system.values[entry] * step[column]; });
-      next[row] = system.weight(row) * product;
-    });
+  T* const current = basis(count - 1);
+  T* const step = direction(count - 1);
+  T* const next = basis(count);
+  for_rows([&, scale = 1 / length](Index row) {
+    current[row] *= scale;
+    step[row] = current[row] / system.weight(row);
+  });
+  system.factors->solve({step, size}, {step, size});
+  for_rows([&](Index row) {
+    T product = system.values[row] * step[row];
+    pattern_.for_each_neighbour(
+        row, [&](Index column, Index entry) { product += system.values[entry] * step[column]; });
+    next[row] = system.weight(row) * product;
+  });
 
-    typename LeastSquares<T, kMaxBasis>::Column column{};
-    for (int k = 0; k < solves; ++k) {
-      const T* const earlier = basis(k);
-      column[k] = dot(earlier, next);
-      for_rows([&, overlap = column[k]](Index row) { next[row] -= overlap * earlier[row]; });
-    }
-    column[solves] = length = std::sqrt(std::real(dot(next, next)));
-    if (!least_squares.add(column)) break;
+  Column column{};
+  for (int k = 0; k < count; ++k) {
+    const T* const earlier = basis(k);
+    column[k] = dot(earlier, next);
+    for_rows([&, overlap = column[k]](Index row) { next[row] -= overlap * earlier[row]; });
   }
+  column[count] = std::sqrt(std::real(dot(next, next)));
+  return column;
+}
 
-  const auto coefficients = least_squares.solution();
-  for (int k = 0; k < least_squares.count(); ++k) {
-    const T* const step = direction(k);
-    for_rows([&, factor = coefficients[k] * static_cast<Real<T>>(norm)](Index row) {
-      solution[row] += factor * step[row];
-    });
-  }
-  return solves;
+template <class T>
+void Refinement<T>::add_direction(int k, T factor) {
+  for_rows([factor, step = direction(k), solution = system_.solution](Index row) {
+    solution[row] += factor * step[row];
+  });
 }
 
 template <class T>

@@ -3,13 +3,13 @@
 #include <span>
 
 #include "oarlock/sparse/ldlt.h"
-#include "oarlock/sparse/linear_solver.h"
+#include "oarlock/sparse/refinement_method.h"
 
 namespace oarlock::sparse {
 
-/// Solves with inexact factors by flexible GMRES on the true matrix.
+/// The steps of refinement on the CPU.
 template <class T>
-class Refinement {
+class Refinement final : private RefinementSteps<T> {
  public:
   Refinement(const SymmetricPattern& pattern, Team team);
 
@@ -19,29 +19,26 @@ class Refinement {
                  std::span<const T> rhs, std::span<T> solution, double tolerance);
 
  private:
-  static constexpr int kMaxBasis = 6;
+  using typename RefinementSteps<T>::Column;
+  using typename RefinementSteps<T>::Residual;
 
   struct System {
+    Ldlt<T>* factors;
     std::span<const T> values;
     std::span<const Real<T>> weights;
     std::span<const T> rhs;
+    std::span<T> solution;
     double rhs_norm;
 
     Real<T> weight(Index row) const { return weights.empty() ? Real<T>(1) : weights[row]; }
   };
-  struct Residual {
-    double error;
-    double squared_norm;
-    double largest_terms;
-  };
 
-  /// Leaves the weighted residual in the first basis vector.
-  Residual measure(const System& system, std::span<const T> solution);
-  /// One step of classical refinement.
-  void correct(Ldlt<T>& factors, const System& system, std::span<T> solution);
-  /// One cycle, which aims to shrink the residual's norm by `reduction`. Returns its solves.
-  int improve(Ldlt<T>& factors, const System& system, double norm, double reduction,
-              std::span<T> solution);
+  double solve_first() override;
+  Residual measure() override;
+  void correct() override;
+  Column extend_basis(int count, Real<T> length) override;
+  void add_direction(int k, T factor) override;
+
   T dot(const T* left, const T* right) const;
   template <class Body>
   void for_rows(const Body& body) const {
@@ -54,6 +51,7 @@ class Refinement {
 
   const SymmetricPattern& pattern_;
   Team team_;
+  System system_{};
   // Many problems never need GMRES, so these get their full size at its first use.
   Array<T> basis_;
   Array<T> directions_;

@@ -39,4 +39,13 @@ constexpr Index padded(Index rows, std::size_t scalar_bytes) {
   return (rows + line - 1) / line * line;
 }
 
+template <class T>
+T conjugate(T value) {
+  if constexpr (kIsComplex<T>) {
+    return std::conj(value);
+  } else {
+    return value;
+  }
+}
+
 }  // namespace oarlock::sparse

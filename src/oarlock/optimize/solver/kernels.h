@@ -9,6 +9,25 @@
 
 namespace oarlock::optimize {
 
+inline constexpr double kMultiplierSpread = 1e10;
+/// Closer to a bound than this share of its size, a difference has too few digits to be a distance.
+inline constexpr double kResolvableDistance = 1e-13;
+/// Stands in for the pivot of a slack that has no bounds.
+inline constexpr double kSmallestPivot = 1e-30;
+
+/// The Jacobian's entries, column by column.
+struct JacobianColumns {
+  struct Entry {
+    Index row;
+    Index entry;
+  };
+
+  explicit JacobianColumns(const Program& program);
+
+  Array<Index> starts;
+  Array<Entry> entries;
+};
+
 /// Which Newton system is meant.
 struct NewtonTerms {
   double shift_of_row(EntryBounds slack) const {

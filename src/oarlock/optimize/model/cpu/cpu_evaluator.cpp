@@ -5,6 +5,7 @@
 #include "oarlock/device/cpu/cpu_backend.h"
 #include "oarlock/optimize/model/cpu/interpreter.h"
 #include "oarlock/optimize/model/evaluator.h"
+#include "oarlock/optimize/model/gpu/gpu_evaluator.h"
 
 namespace oarlock::optimize {
 namespace {
@@ -163,6 +164,7 @@ class CpuEvaluator final : public Evaluator {
 
 std::unique_ptr<Evaluator> make_evaluator(Stream& stream, const Program& program,
                                           std::span<const double> parameters) {
+  if (!stream.device().is_cpu()) return make_gpu_evaluator(stream, program, parameters);
   return std::make_unique<CpuEvaluator>(cpu_team(stream), program, parameters);
 }
 

@@ -51,11 +51,6 @@ class CpuKernels final : public Kernels {
                         Vector z) override;
 
  private:
-  struct ColumnEntry {
-    Index row;
-    Index entry;
-  };
-
   /// Calls `body(k)` for each k below `count`.
   template <class Body>
   void for_each(std::size_t count, const Body& body) const {
@@ -83,8 +78,7 @@ class CpuKernels final : public Kernels {
 
   Team team_;
   const IndexLists& jacobian_rows_;
-  Array<Index> column_starts_;
-  Array<ColumnEntry> jacobian_columns_;
+  JacobianColumns jacobian_columns_;
 };
 
 }  // namespace oarlock::optimize

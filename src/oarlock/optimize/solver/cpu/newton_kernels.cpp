@@ -6,9 +6,6 @@
 namespace oarlock::optimize {
 namespace {
 
-/// Stands in for the pivot of a slack that has no bounds.
-constexpr double kSmallestPivot = 1e-30;
-
 /// What the bounds add to the equation of an entry of v.
 struct BarrierTerms {
   BarrierTerms(const Iterate& iterate, const NewtonTerms& newton)

@@ -8,10 +8,6 @@
 namespace oarlock::optimize {
 namespace {
 
-constexpr double kMultiplierSpread = 1e10;
-/// Closer to a bound than this share of its size, a difference has too few digits to be a distance.
-constexpr double kResolvableDistance = 1e-13;
-
 /// −Σ log(distance), with one logarithm for many factors.
 class BarrierSum {
  public:
@@ -126,7 +122,8 @@ void CpuKernels::measure_iterate(const Layout& layout, ConstVector jacobian, dou
     errors.dual = std::max(errors.dual, std::abs(value));
     errors.dual_sum += std::abs(value);
   };
-  const auto of_variable = [=, starts = column_starts_.data(), entries = jacobian_columns_.data(),
+  const auto of_variable = [=, starts = jacobian_columns_.starts.data(),
+                            entries = jacobian_columns_.entries.data(),
                             values = cpu_data(jacobian)](Index column, Errors& errors) {
     double value = gradient[column];
     for (Index k = starts[column]; k < starts[column + 1]; ++k) {

@@ -6,18 +6,8 @@
 
 namespace oarlock::optimize {
 
-std::unique_ptr<Kernels> make_kernels(Stream& stream, const Program& program) {
-  return std::make_unique<CpuKernels>(cpu_team(stream), program);
-}
-
 CpuKernels::CpuKernels(Team team, const Program& program)
-    : team_(team), jacobian_rows_(program.jacobian_columns) {
-  column_starts_ = sort_by_key(program.variables, jacobian_columns_, [&](auto emit) {
-    for (Index row = 0, entry = 0; row < program.rows; ++row) {
-      for (const Index column : jacobian_rows_[row]) emit(column, ColumnEntry{row, entry++});
-    }
-  });
-}
+    : team_(team), jacobian_rows_(program.jacobian_columns), jacobian_columns_(program) {}
 
 void CpuKernels::fill(Vector out, double value) {
   for_each(out.size(), [value, to = cpu_data(out)](Index k) { to[k] = value; });

@@ -1,0 +1,155 @@
+#include "oarlock/optimize/model/gpu/tape_source.h"
+
+#include <map>
+
+#include "oarlock/core/error.h"
+
+namespace oarlock::optimize {
+namespace {
+
+/// Compilers take minutes beyond this.
+constexpr std::size_t kMostInstructions = 50'000;
+
+// A place that is negative stands for consecutive ones, from its complement on.
+constexpr const char* kPrelude = R"(
+#define place(word) (words[about + word] < 0 ? ~words[about + word] + element : words[words[about + word] + element])
+function double sign_of(double a) { return fabs(a) > 0.0 ? copysign(1.0, a) : a; }
+function double sign_bit_of(double a) { return copysign(1.0, a) < 0.0 ? 1.0 : 0.0; }
+function double larger_of(double a, double b) { return a > b || a != a ? a : b; }
+function double smaller_of(double a, double b) { return a < b || a != a ? a : b; }
+function double one_if_less(double a, double b) { return a < b ? 1.0 : 0.0; }
+function double guarded(double a, double b) { return a == 0.0 ? 0.0 : a * b; }
+)";
+
+std::string expression(Op op, const std::string& a, const std::string& b) {
+  static const std::map<Op, const char*> kSigns = {
+      {Op::kAdd, " + "}, {Op::kSubtract, " - "}, {Op::kMultiply, " * "}, {Op::kDivide, " / "}};
+  static const std::map<Op, const char*> kFunctions = {
+      {Op::kNegate, "-"},       {Op::kAbs, "fabs"},
+      {Op::kSqrt, "sqrt"},      {Op::kCbrt, "cbrt"},
+      {Op::kExp, "exp"},        {Op::kExp2, "exp2"},
+      {Op::kExp10, "exp10"},    {Op::kExpm1, "expm1"},
+      {Op::kLog, "log"},        {Op::kLog2, "log2"},
+      {Op::kLog10, "log10"},    {Op::kLog1p, "log1p"},
+      {Op::kSin, "sin"},        {Op::kCos, "cos"},
+      {Op::kTan, "tan"},        {Op::kSinPi, "sinpi"},
+      {Op::kCosPi, "cospi"},    {Op::kAsin, "asin"},
+      {Op::kAcos, "acos"},      {Op::kAtan, "atan"},
+      {Op::kSinh, "sinh"},      {Op::kCosh, "cosh"},
+      {Op::kTanh, "tanh"},      {Op::kAsinh, "asinh"},
+      {Op::kAcosh, "acosh"},    {Op::kAtanh, "atanh"},
+      {Op::kSign, "sign_of"},   {Op::kSignBit, "sign_bit_of"},
+      {Op::kFloor, "floor"},    {Op::kCeil, "ceil"},
+      {Op::kPow, "pow"},        {Op::kAtan2, "atan2"},
+      {Op::kHypot, "hypot"},    {Op::kMax, "larger_of"},
+      {Op::kMin, "smaller_of"}, {Op::kLess, "one_if_less"},
+      {Op::kGuard, "guarded"}};
+  if (const auto sign = kSigns.find(op); sign != kSigns.end()) return a + sign->second + b;
+  return kFunctions.at(op) + ("(" + a) + (arity(op) == 2 ? ", " + b : "") + ")";
+}
+
+template <class T, class Values>
+Index append(Array<T>& pool, const Values& values) {
+  const Index end = checked_index(pool.size() + values.size(), "indices and numbers on a GPU");
+  pool.insert(pool.end(), values.begin(), values.end());
+  return end - static_cast<Index>(values.size());
+}
+
+}  // namespace
+
+std::string tape_prelude() { return kPrelude; }
+
+Index TapeWriter::place_of(const Places& places) {
+  if (places.is_consecutive()) return ~places.first;
+  const auto [known, is_new] = stored_.try_emplace(&places);
+  if (is_new) known->second = append(data_.words, places.listed);
+  return known->second;
+}
+
+Index TapeWriter::place_of(const Array<double>& column) {
+  const auto [known, is_new] = stored_.try_emplace(&column);
+  if (is_new) known->second = append(data_.numbers, column);
+  return known->second;
+}
+
+std::string TapeWriter::input(const Pattern& pattern, const Instruction& step,
+                              Array<Index>& about) {
+  const std::string word = std::to_string(about.size());
+  if (step.op == Op::kColumn) {
+    about.push_back(place_of(*pattern.columns[step.a]));
+    return "numbers[words[about + " + word + "] + element]";
+  }
+  if (step.op == Op::kMultiplier) {
+    if (!pattern.rows) return "objective_weight";
+    about.push_back(place_of(*pattern.rows));
+    return "y[place(" + word + ")]";
+  }
+  const bool is_variable = step.op == Op::kVariable;
+  about.push_back(place_of((is_variable ? pattern.variables : pattern.parameters)[step.a]));
+  return (is_variable ? "x[place(" : "parameters[place(") + word + ")]";
+}
+
+/// `about` gets the part's elements, its first term, its first constant, and a word for each input.
+std::string TapeWriter::write(const Pass::Part& part, Array<Index>& about) {
+  const Tape& tape = *part.tape;
+  about = {part.pattern->elements, part.offset, append(data_.numbers, tape.constants)};
+  const auto operand = [](Index code) {
+    return code >= 0 ? "r" + std::to_string(code)
+                     : "numbers[constants + " + std::to_string(~code) + "]";
+  };
+  std::string code;
+  for (Index number = 0; number < tape.registers; ++number)
+    code += "double " + operand(number) + ";\n";
+  for (const Instruction& step : tape.code) {
+    if (step.op == Op::kStore) {
+      code += "terms[first_term + " + std::to_string(step.result) + " * elements] = ";
+      code += part.pattern->is_objective() ? "objective_weight == 0.0 ? 0.0 : " : "";
+      code += operand(step.a);
+    } else {
+      code += operand(step.result) + " = ";
+      code += arity(step.op) == 0 ? input(*part.pattern, step, about)
+                                  : expression(step.op, operand(step.a), operand(step.b));
+    }
+    code += ";\n";
+  }
+  return code;
+}
+
+PassKernel TapeWriter::kernel_of_pass(const std::string& name, const Pass& pass) {
+  std::string source = concat("kernel(", kTapeGroupSize, ") void ", name, R"((const double x[],
+    const double parameters[], const double y[], const double numbers[], const int words[],
+    double terms[], int table, double objective_weight) {
+  int shape = words[table + 3 * to_int(group_id())];
+  int about = words[table + 3 * to_int(group_id()) + 1];
+  int element = words[table + 3 * to_int(group_id()) + 2] + to_int(local_id());
+  int elements = words[about];
+  int first_term = words[about + 1] + element;
+  int constants = words[about + 2];
+  if (element >= elements) return;
+)");
+  std::map<std::string, Index> shapes;
+  std::size_t instructions = 0;
+  Array<Index> table;
+  for (const Pass::Part& part : pass.parts) {
+    Array<Index> about;
+    const auto [shape, is_new] =
+        shapes.try_emplace(write(part, about), static_cast<Index>(shapes.size()));
+    if (is_new) {
+      source += concat("if (shape == ", shape->second, ") {\n", shape->first, "}\n");
+      instructions += part.tape->code.size();
+    }
+    if (instructions > kMostInstructions) {
+      throw DeviceError(concat("the model's distinct expressions take more than ",
+                               kMostInstructions, " operations for its ", name,
+                               ", which is the limit on a GPU; write "
+                               "them over index sets, or use the backend 'cpu'"));
+    }
+    const Index place = append(data_.words, about);
+    for (Index first = 0; first < part.pattern->elements; first += kTapeGroupSize) {
+      table.insert(table.end(), {shape->second, place, first});
+    }
+  }
+  return {source + "}\n", static_cast<Index>(table.size() / 3), append(data_.words, table)};
+}
+
+}  // namespace oarlock::optimize

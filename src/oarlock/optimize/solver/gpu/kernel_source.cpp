@@ -1,0 +1,292 @@
+#include "oarlock/optimize/solver/gpu/kernel_source.h"
+
+#include "oarlock/device/kernel/reduction.h"
+#include "oarlock/optimize/solver/kernels.h"
+
+namespace oarlock::optimize {
+namespace {
+
+using enum Total::Kind;
+
+static_assert(sizeof(Bound) == 16 && offsetof(Bound, entry) == 8 && offsetof(Bound, sign) == 12);
+static_assert(kNone == -1 && EntryBounds::kFixed == -2);
+
+constexpr const char* kMacros = R"(
+#define bound_value(k) bound_values[2 * to_wide(k)]
+#define bound_entry(k) bound_words[4 * to_wide(k) + 2]
+#define bound_sign(k) ((bound_words[4 * to_wide(k) + 3] & 0x8000) != 0 ? -1.0 : 1.0)
+#define bound_damping(k) ((bound_words[4 * to_wide(k) + 3] >> 16) != 0 ? DAMPING : 0.0)
+#define lower_of(entry) entry_bounds[2 * to_wide(entry)]
+#define upper_of(entry) entry_bounds[2 * to_wide(entry) + 1]
+#define is_fixed(entry) (lower_of(entry) == -2)
+#define layer_sign(layer) ((layer) == 2 ? 1.0 : -1.0)
+#define shift_of_row(row) (is_fixed(variables + (row)) || shifts_inequalities != 0 ? dual_shift : 0.0)
+
+#define stiffness(bound) ((bound) < 0 ? 0.0 : z[bound] / distances[bound])
+#define pivot_of(entry, hessian) (least_squares != 0 ? 1.0 : \
+    (hessian) + primal_shift + stiffness(lower_of(entry)) + stiffness(upper_of(entry)))
+#define push(bound, opposite) ((bound) < 0 ? 0.0 : least_squares != 0 ? z[bound] : \
+    mu / distances[bound] - ((opposite) < 0 ? DAMPING * mu : 0.0))
+#define own_rhs(entry) (is_fixed(entry) ? 0.0 : -lagrangian[entry] - \
+    (push(upper_of(entry), lower_of(entry)) - push(lower_of(entry), upper_of(entry))))
+)";
+
+std::string vector_passes() {
+  return pass_source("fill", "double values[], double value", "values[k] = value;") +
+         pass_source("add_scaled",
+                     "double factor, const double a[], const double b[], double sums[]",
+                     "sums[k] = factor * a[k] + b[k];") +
+         pass_source("scale", "double factor, double values[]", "values[k] *= factor;") +
+         pass_source("multiply", "const double a[], const double b[], double products[]",
+                     "products[k] = a[k] * b[k];") +
+         pass_source("zero_at", "const int places[], double values[]", "values[places[k]] = 0.0;") +
+         pass_source("largest", "const double values[]",
+                     "most = values[k] != values[k] ? INFINITE : fmax(most, fabs(values[k]));",
+                     {{"most", kMaximum}}) +
+         pass_source("largest_in_rows",
+                     "const int starts[], const double jacobian[], double sizes[]", R"(
+    double most = 0.0;
+    for (int at = starts[k]; at < starts[k + 1]; ++at) most = fmax(most, fabs(jacobian[at]));
+    sizes[k] = most;)") +
+         pass_source(
+             "scale_rows", "const int starts[], const double factors[], double jacobian[]",
+             "for (int at = starts[k]; at < starts[k + 1]; ++at) jacobian[at] *= factors[k];");
+}
+
+std::string point_passes() {
+  return pass_source("advance_distances", R"(const double bound_values[], const int bound_words[],
+      const double v[], const double direction[], double reach, const double before[], double after[])",
+                     R"(
+    double difference = bound_sign(k) * (v[bound_entry(k)] - bound_value(k));
+    after[k] = difference > RESOLVABLE_DISTANCE * fabs(bound_value(k))
+        ? difference : before[k] + reach * bound_sign(k) * direction[bound_entry(k)];)") +
+
+         pass_source("measure_point", R"(int rows, int layers, int bounds, const int bound_words[],
+      const double slacks[], const double distances[], double residual[])",
+                     R"(
+    if (k < rows) {
+      double value = residual[k] - slacks[k];
+      if (layers > 1) value += slacks[2 * rows + k] - slacks[rows + k];
+      residual[k] = value;
+      violation += fabs(value);
+      largest_residual = fmax(largest_residual, fabs(value));
+    }
+    if (k < bounds) logarithms += bound_damping(k) * distances[k] - log(distances[k]);)",
+                     {{"violation", kSum}, {"largest_residual", kMaximum}, {"logarithms", kSum}}) +
+
+         pass_source("measure_violation", R"(const double slacks[], const double residual[],
+      const double factors[], const double lower[], const double upper[])",
+                     R"(
+    double value = (residual[k] + slacks[k]) / factors[k];
+    double nearest = fmin(fmax(value, lower[k]), upper[k]);
+    absolute = fmax(absolute, fabs(value - nearest));
+    relative = fmax(relative, fabs(value - nearest) / fmax(1.0, fabs(nearest)));)",
+                     {{"absolute", kMaximum}, {"relative", kMaximum}}) +
+
+         pass_source("measure_iterate", R"(int variables, int rows, int entries, int bounds,
+      const int entry_bounds[], const int column_starts[], const int column_entries[],
+      const double jacobian[], const double v[], const double distances[], const double y[],
+      const double z[], const double gradient[], double mu, double lagrangian[])",
+                     R"(
+    if (k < entries) {
+      double value = k < variables || k >= variables + rows ? gradient[k] : 0.0;
+      if (k < variables) {
+        for (wide at = column_starts[k]; at < column_starts[k + 1]; ++at) {
+          value += jacobian[column_entries[2 * at + 1]] * y[column_entries[2 * at]];
+        }
+        largest_variable = fmax(largest_variable, fabs(v[k]));
+      } else {
+        value += layer_sign((k - variables) / rows) * y[(k - variables) % rows];
+      }
+      lagrangian[k] = value;
+      if (!is_fixed(k)) {
+        if (lower_of(k) >= 0) value -= z[lower_of(k)];
+        if (upper_of(k) >= 0) value += z[upper_of(k)];
+        dual = fmax(dual, fabs(value));
+        dual_sum += fabs(value);
+      }
+    }
+    if (k < rows) y_sum += fabs(y[k]);
+    if (k < bounds) {
+      double product = distances[k] * z[k];
+      z_sum += z[k];
+      least_product = fmin(least_product, product);
+      greatest_product = fmax(greatest_product, product);
+      centrality_sum += fabs(product - mu);
+    })",
+                     {{"dual", kMaximum},
+                      {"dual_sum", kSum},
+                      {"y_sum", kSum},
+                      {"z_sum", kSum},
+                      {"least_product", kMinimum},
+                      {"greatest_product", kMaximum},
+                      {"centrality_sum", kSum},
+                      {"largest_variable", kMaximum}}) +
+
+         pass_source(
+             "advance_z",
+             "const double distances[], const double change[], double reach, double mu, double z[]",
+             R"(
+    double central = mu / distances[k];
+    double moved = z[k] + reach * change[k];
+    z[k] = moved < central / MULTIPLIER_SPREAD ? central / MULTIPLIER_SPREAD
+         : moved > central * MULTIPLIER_SPREAD ? central * MULTIPLIER_SPREAD : moved;)");
+}
+
+std::string reducing_passes() {
+  return pass_source("reduce_matrix",
+                     R"(int variables, int rows, int layers, const int entry_bounds[],
+      const double distances[], const double z[], const double hessian[], double primal_shift,
+      double dual_shift, int shifts_inequalities, int least_squares, double diagonal[],
+      double weights[], double inverse[])",
+                     R"(
+    if (k < variables) {
+      diagonal[k] = is_fixed(k) ? 1.0 : pivot_of(k, hessian[k]);
+      return;
+    }
+    double looseness = shift_of_row(k - variables);
+    for (int layer = 0; layer < layers; ++layer) {
+      int entry = k + layer * rows;
+      double own = 0.0;
+      if (!is_fixed(entry)) {
+        double pivot = pivot_of(entry, layer == 0 ? 0.0 : hessian[entry]);
+        own = 1.0 / (pivot < SMALLEST_PIVOT ? SMALLEST_PIVOT : pivot);
+      }
+      inverse[entry - variables] = own;
+      looseness += own;
+    }
+    diagonal[k] = -looseness;
+    weights[k] = looseness > 1.0 ? 1.0 / looseness : 1.0;)") +
+
+         pass_source("reduce_rhs", R"(int variables, int rows, int layers, const int entry_bounds[],
+      const double distances[], const double z[], const double lagrangian[], const double residual[],
+      const double inverse[], double mu, int least_squares, double layer_rhs[], double rhs[])",
+                     R"(
+    if (k < variables) {
+      rhs[k] = own_rhs(k);
+      return;
+    }
+    double value = least_squares != 0 ? 0.0 : -residual[k - variables];
+    for (int layer = 0; layer < layers; ++layer) {
+      int entry = k + layer * rows;
+      double own = own_rhs(entry);
+      layer_rhs[entry - variables] = own;
+      value -= layer_sign(layer) * inverse[entry - variables] * own;
+    }
+    rhs[k] = value;)");
+}
+
+std::string expanding_passes() {
+  return pass_source("expand_solution",
+                     R"(int variables, int rows, int layers, const int entry_bounds[],
+      const int starts[], const int columns[], const double jacobian[], const double residual[],
+      const double inverse[], const double layer_rhs[], const double solution[], double dual_shift,
+      int shifts_inequalities, double dv[], double dy[])",
+                     R"(
+    if (k < variables) {
+      dv[k] = solution[k];
+      return;
+    }
+    int row = k - variables;
+    dy[row] = solution[k];
+    int loosest = 0;
+    for (int layer = 0; layer < layers; ++layer) {
+      int at = layer * rows + row;
+      dv[variables + at] = inverse[at] * (layer_rhs[at] - layer_sign(layer) * solution[k]);
+      if (inverse[at] > inverse[loosest * rows + row]) loosest = layer;
+    }
+    if (inverse[loosest * rows + row] <= 1.0) return;
+    double rest = residual[row] - shift_of_row(row) * solution[k];
+    for (int at = starts[row]; at < starts[row + 1]; ++at) rest += jacobian[at] * solution[columns[at]];
+    for (int layer = 0; layer < layers; ++layer) {
+      if (layer != loosest) rest += layer_sign(layer) * dv[k + layer * rows];
+    }
+    dv[k + loosest * rows] = -layer_sign(loosest) * rest;)") +
+
+         pass_source("measure_step", R"(int rows, int entries, int bounds, const int bound_words[],
+      const double v[], const double distances[], const double z[], const double gradient[],
+      const double dv[], const double dy[], double mu, double tau, double dz[])",
+                     R"(
+    if (k < entries && dv[k] != 0.0) {
+      slope += gradient[k] * dv[k];
+      norm = fmax(norm, fabs(dv[k]));
+      relative_norm = fmax(relative_norm, fabs(dv[k]) / (1.0 + fabs(v[k])));
+    }
+    if (k < rows) y_norm = fmax(y_norm, fabs(dy[k]));
+    if (k < bounds) {
+      double move = bound_sign(k) * dv[bound_entry(k)];
+      double inverse = 1.0 / distances[k];
+      double change = (mu - z[k] * move) * inverse - z[k];
+      dz[k] = change;
+      slope += mu * move * (bound_damping(k) - inverse);
+      if (move < 0.0) primal_limit = fmin(primal_limit, -tau * distances[k] / move);
+      if (change < 0.0) dual_limit = fmin(dual_limit, -tau * z[k] / change);
+    })",
+                     {{"primal_limit", kMinimum},
+                      {"dual_limit", kMinimum},
+                      {"slope", kSum},
+                      {"norm", kMaximum},
+                      {"relative_norm", kMaximum},
+                      {"y_norm", kMaximum}});
+}
+
+std::string restoration_passes() {
+  const std::string objective =
+      "int variables, int rows, double cost, double elastic_curvature, double proximity, "
+      "const double centres[], ";
+  const std::string term = R"(
+    bool is_elastic = k >= variables + rows;
+    double slope = is_elastic ? cost : 0.0;
+    double centre = k < variables ? centres[k] : 0.0;
+    double curvature = k < variables ? proximity / fmax(1.0, centre * centre)
+                     : is_elastic ? elastic_curvature : 0.0;
+  )";
+  const std::string following = "const double before[], const double after[], double mu, ";
+  const std::string change = "double change = (mu - z[k] * after[k]) / before[k];\n";
+  return pass_source("centre_elastics", R"(int rows, int others, const double excess[], double mu,
+      double cost, double elastics[], double distances[], double z[])",
+                     R"(
+    if (k < others) {
+      z[k] = fmin(z[k], cost);
+      return;
+    }
+    int row = (k - others) % rows;
+    double least = mu / (2.0 * cost);
+    double halved = fabs(excess[row]) / 2.0;
+    double value = least + least * least / (halved + hypot(halved, least));
+    if ((excess[row] > 0.0) == (k - others == row)) value += 2.0 * halved;
+    elastics[k - others] = value;
+    distances[k] = value;
+    z[k] = mu / value;)") +
+         pass_source(
+             "restoration_value", objective + "const double v[]",
+             term + "sum += slope * v[k] + curvature / 2.0 * (v[k] - centre) * (v[k] - centre);",
+             {{"sum", kSum}}) +
+         pass_source("restoration_gradient", objective + "const double v[], double gradient[]",
+                     term + "gradient[k] = slope + curvature * (v[k] - centre);") +
+         pass_source("restoration_curvature", objective + "double diagonal[]",
+                     term + "diagonal[k] = (k < variables ? diagonal[k] : 0.0) + curvature;") +
+         pass_source("limit_following", following + "double tau, const double z[]",
+                     change + "if (change < 0.0) limit = fmin(limit, -tau * z[k] / change);",
+                     {{"limit", kMinimum}}) +
+         pass_source("follow_distances", following + "double reach, double z[]",
+                     change + "z[k] += reach * change;");
+}
+
+std::string constant(const char* name, double value) {
+  return concat("#define ", name, " to_double(", value, ")\n");
+}
+
+}  // namespace
+
+std::string interior_point_source() {
+  static const std::string source =
+      concat(reduction_prelude(), constant("DAMPING", kDamping),
+             constant("MULTIPLIER_SPREAD", kMultiplierSpread),
+             constant("RESOLVABLE_DISTANCE", kResolvableDistance),
+             constant("SMALLEST_PIVOT", kSmallestPivot), kMacros, vector_passes(), point_passes(),
+             reducing_passes(), expanding_passes(), restoration_passes());
+  return source;
+}
+
+}  // namespace oarlock::optimize
