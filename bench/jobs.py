@@ -9,13 +9,10 @@ from typing import Any
 import numpy  # before any clock starts
 
 
-def luksan_vlcek(size: int) -> dict[str, Any]:
-    """Times the import apart from writing, building and solving the model."""
-    before_import = time.perf_counter()
+def write_luksan_vlcek(size: int, backend: Any) -> Any:
     import oarlock.optimize as exa
 
-    started = time.perf_counter()
-    core = exa.Core(backend="cpu")
+    core = exa.Core(backend=backend)
     x = core.add_var(size, start=numpy.where(numpy.arange(size) % 2 == 0, -1.2, 1.0))
 
     def row(i: exa.Node) -> exa.Node:
@@ -26,7 +23,16 @@ def luksan_vlcek(size: int) -> dict[str, Any]:
 
     core.add_obj(100 * (x[i] ** 2 - x[i + 1]) ** 2 + (x[i] - 1) ** 2 for i in range(size - 1))
     core.add_con(row, over=range(size - 2))
-    solution = exa.Model(core).solve(print_level=0)
+    return core
+
+
+def luksan_vlcek(size: int) -> dict[str, Any]:
+    """Times the import apart from writing, building and solving the model."""
+    before_import = time.perf_counter()
+    import oarlock.optimize as exa
+
+    started = time.perf_counter()
+    solution = exa.Model(write_luksan_vlcek(size, "cpu")).solve(print_level=0)
     finished = time.perf_counter()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {

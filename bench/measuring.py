@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,7 +27,7 @@ class NotMeasurableError(Exception):
 
 
 def median_seconds(
-    jobs: dict[str, Callable[[], object]], rounds: int, calls: int = 1, pause: float = 0.2
+    jobs: Mapping[str, Callable[[], object]], rounds: int, calls: int = 1, pause: float = 0.2
 ) -> dict[str, float]:
     """The jobs take turns. The pause lets one library's threads stop spinning before the next."""
     seconds: dict[str, list[float]] = {name: [] for name in jobs}

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import device_solve_suites
 import distance_suites
 import gpu_suites
 import optimize_suites
@@ -24,6 +25,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "start": optimize_suites.measure_start,
     "pegase": optimize_suites.measure_pegase,
     "pglib": optimize_suites.measure_pglib,
+    "device-chain": device_solve_suites.measure_device_chain,
+    "device-grids": device_solve_suites.measure_device_grids,
 }
 
 
@@ -37,7 +40,9 @@ def main() -> int:
         default=Path(__file__).resolve().parent.parent.parent / "shared" / "optimize",
         help="the folder with peers/ and data/pglib/ (default: ../shared/optimize)",
     )
-    parser.add_argument("--device", default="auto", help="the GPU of the gpu suite (default: auto)")
+    parser.add_argument(
+        "--device", default="auto", help="the GPU of the suites that use one (default: auto)"
+    )
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suites: {', '.join(sorted(unknown))}")

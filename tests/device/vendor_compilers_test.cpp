@@ -8,6 +8,11 @@
 #include "oarlock/device/kernel/translate.h"
 #include "oarlock/device/loading/library_search.h"
 #include "oarlock/device/self_test.h"
+#include "oarlock/optimize/model/core.h"
+#include "oarlock/optimize/model/expr_node.h"
+#include "oarlock/optimize/model/gpu/gpu_evaluator.h"
+#include "oarlock/optimize/solver/gpu/kernel_source.h"
+#include "oarlock/sparse/gpu/gpu_refinement.h"
 #include "oarlock/vectors/gpu/kernel_sources.h"
 #include "support/errors.h"
 
@@ -20,6 +25,23 @@ cuda::Compiler compiler_at(const std::string& pattern, bool is_hip) {
     if (const auto library = SharedLibrary::open(file, failure)) return {*library, is_hip};
   }
   throw DeviceError(failure);
+}
+
+/// The evaluator of a model that has every operation, and the solver's kernels.
+std::vector<std::string> optimizer_sources() {
+  using namespace optimize;
+  Core core;
+  const Block x = core.add_var(2);
+  for (auto code = static_cast<int>(Op::kNegate); code < static_cast<int>(Op::kStore); ++code) {
+    const auto op = static_cast<Op>(code);
+    core.add_obj(arity(op) == 1 ? optimize::apply(op, x[0]) : optimize::apply(op, x[0], x[1]),
+                 Range(1));
+  }
+  std::vector<std::string> sources = evaluator_sources(optimize::Program(*core.data(), Team(1)));
+  std::ranges::copy(sparse::GpuLdlt::sources(), std::back_inserter(sources));
+  sources.push_back(sparse::GpuRefinement::source());
+  sources.push_back(interior_point_source());
+  return sources;
 }
 
 class VendorCompiler : public testing::TestWithParam<std::string> {};
@@ -41,6 +63,7 @@ TEST_P(VendorCompiler, TakesEveryKernel) {
                         "/.venv/lib/python*/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
                         false);
   std::vector<std::string> sources = vectors::all_kernel_sources();
+  std::ranges::copy(optimizer_sources(), std::back_inserter(sources));
   sources.push_back(self_test_source(true));
   for (const std::string& source : sources) {
     EXPECT_THAT(compiler.compile(to_cuda(parse_program(source)), GetParam()),

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <random>
 
-#include "oarlock/optimize/optimize.h"
+#include "optimize/test_models.h"
 #include "support/errors.h"
 #include "support/simd_targets.h"
 
@@ -15,20 +15,6 @@ Solution solve(const Core& core) { return Model(core).solve({.print_level = 0});
 
 auto near(const Numbers& expected, double tolerance = 1e-6) {
   return testing::Pointwise(testing::DoubleNear(tolerance), expected);
-}
-
-Core luksan_vlcek(int size) {
-  Core core(Device("cpu"));
-  Numbers start(size, 1.0);
-  for (int k = 0; k < size; k += 2) start[k] = -1.2;
-  const Block x = core.add_var(size, {.start = start});
-  const Expr a = x[Expr::element()];
-  const Expr b = x[Expr::element() + 1];
-  const Expr c = x[Expr::element() + 2];
-  core.add_obj(100 * abs2(a * a - b) + abs2(a - 1), Range(size - 1));
-  core.add_con(3 * pow(b, 3) + 4 * b + 2 * c + sin(b - c) * sin(b + c) - a * exp(a - b) - 8,
-               Range(size - 2));
-  return core;
 }
 
 /// Checks the optimality conditions from the model's own derivatives.

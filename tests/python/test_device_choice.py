@@ -140,9 +140,8 @@ def test_auto_sends_only_large_work_to_the_gpu():
 
 
 @alone(CUDA)
-def test_the_optimizer_refuses_a_named_gpu():
-    with pytest.raises(exa.ModelError, match="no kernels for 'cuda:0'"):
-        exa.Core(backend="cuda")
+def test_the_optimizer_takes_a_gpu_only_by_name():
+    assert exa.Core(backend="cuda:1").solve(print_level=0).device == "cuda:1"
     assert exa.Core(Device("auto")).solve(print_level=0).device == "cpu"
 
 

@@ -135,8 +135,9 @@ def under_oclgrind(log, *arguments):
     return log.read_text()
 
 
-def test_oclgrind_finds_no_race_or_overrun(tmp_path):
-    assert under_oclgrind(tmp_path / "log", "--gtest_filter=*AreRightOnASmallCase*") == ""
+@pytest.mark.parametrize("suite", ["Distances", "GpuSolver"])
+def test_oclgrind_finds_no_race_or_overrun(tmp_path, suite):
+    assert under_oclgrind(tmp_path / "log", f"--gtest_filter=*{suite}.*RightOnASmallCase*") == ""
 
 
 def test_oclgrind_would_find_a_race(tmp_path):

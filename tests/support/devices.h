@@ -33,4 +33,11 @@ class OnDevice : public testing::TestWithParam<std::string> {
   const Device device{GetParam()};
 };
 
+class WithDoubles : public OnDevice {
+ protected:
+  void SetUp() override {
+    if (!device.has_double()) GTEST_SKIP() << device.name() << " has no double precision";
+  }
+};
+
 }  // namespace oarlock

@@ -28,7 +28,7 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     add = parser.add_argument
     add("file", metavar="FILE", type=Path, help="a MATPOWER case, .m or .m.gz")
     add("--tol", metavar="T", type=float, default=1e-8, help="the tolerance (default: 1e-8)")
-    add("--device", metavar="D", default="auto", help="auto (the default), cpu or serial")
+    add("--device", metavar="D", default="auto", help="auto (the default), cpu, serial or a GPU")
     add("--threads", metavar="N", type=_thread_count, help="CPU threads (default: all)")
     add("--max-time", metavar="S", type=float, default=math.inf, help="stop after S seconds")
     add("--solution", metavar="OUT.json", type=Path, help="write voltages, outputs and prices")
@@ -46,7 +46,7 @@ def _thread_count(text: str) -> int:
 def _run(options: argparse.Namespace) -> int:
     from oarlock.optimize import ModelError, grid
 
-    # The optimizer's best device is the CPU, so it need not look for GPUs.
+    # The optimizer takes the CPU for auto, so it need not look for GPUs.
     device = oarlock.Device("cpu" if options.device.lower() == "auto" else options.device)
     if options.threads is not None:
         oarlock.set_num_threads(options.threads)

@@ -61,7 +61,8 @@ class Core(Named):
     """Collects variables, objective terms and constraints.
 
     Args:
-        backend: ``"serial"`` (the default), ``"cpu"`` for all threads, or an `oarlock.Device`.
+        backend: ``"serial"`` (the default), ``"cpu"`` for all threads, a GPU such as
+            ``"cuda"``, or an `oarlock.Device`.
         minimize: False maximizes.
         cache: Ignored. In examodels it works around a start-up time that oarlock does not have.
 

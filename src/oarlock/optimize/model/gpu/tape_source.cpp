@@ -12,7 +12,8 @@ constexpr std::size_t kMostInstructions = 50'000;
 
 // A place that is negative stands for consecutive ones, from its complement on.
 constexpr const char* kPrelude = R"(
-#define place(word) (words[about + word] < 0 ? ~words[about + word] + element : words[words[about + word] + element])
+#define place(word) (words[about + word] < 0 ? ~words[about + word] + element \
+                                             : words[words[about + word] + element])
 function double sign_of(double a) { return fabs(a) > 0.0 ? copysign(1.0, a) : a; }
 function double sign_bit_of(double a) { return copysign(1.0, a) < 0.0 ? 1.0 : 0.0; }
 function double larger_of(double a, double b) { return a > b || a != a ? a : b; }
@@ -45,7 +46,8 @@ std::string expression(Op op, const std::string& a, const std::string& b) {
       {Op::kMin, "smaller_of"}, {Op::kLess, "one_if_less"},
       {Op::kGuard, "guarded"}};
   if (const auto sign = kSigns.find(op); sign != kSigns.end()) return a + sign->second + b;
-  return kFunctions.at(op) + ("(" + a) + (arity(op) == 2 ? ", " + b : "") + ")";
+  return arity(op) == 1 ? concat(kFunctions.at(op), "(", a, ")")
+                        : concat(kFunctions.at(op), "(", a, ", ", b, ")");
 }
 
 template <class T, class Values>
@@ -94,7 +96,7 @@ std::string TapeWriter::write(const Pass::Part& part, Array<Index>& about) {
   const Tape& tape = *part.tape;
   about = {part.pattern->elements, part.offset, append(data_.numbers, tape.constants)};
   const auto operand = [](Index code) {
-    return code >= 0 ? "r" + std::to_string(code)
+    return code >= 0 ? formatted("r%d", code)
                      : "numbers[constants + " + std::to_string(~code) + "]";
   };
   std::string code;
