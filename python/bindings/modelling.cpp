@@ -9,7 +9,6 @@
 #include "bindings.h"
 #include "oarlock/optimize/model/core.h"
 #include "oarlock/optimize/model/expr_node.h"
-#include "oarlock/optimize/model/model_device.h"
 
 namespace oarlock::python {
 namespace {
@@ -122,7 +121,6 @@ void bind_core(nb::module_& module) {
 }  // namespace
 
 void bind_modelling(nb::module_& module) {
-  module.def("device_for_models", device_for_models);
   bind_expr(module);
   bind_index_set(module);
   bind_handles(module);

@@ -11,26 +11,28 @@ import oarlock.optimize as exa
 from gpu_support import CUDA
 from oarlock.optimize import grid
 
+START = np.linspace(0.2, 0.7, 6)
 UNARY = (
     "abs sqrt cbrt exp exp2 exp10 expm1 log log2 log10 log1p sin cos tan sinpi cospi asin acos "
     "atan sinh cosh tanh asinh atanh sign signbit floor ceil sinc"
 )
 
 
-@pytest.fixture(scope="module", params=["opencl", "cuda"])
+@pytest.fixture(scope="module", params=["opencl", "cuda", "vulkan"])
 def device(request):
     with mock.patch.dict(os.environ, CUDA):
         return oarlock.Device(request.param)
 
 
 def every_function(core):
-    x = core.add_var(6, start=np.linspace(0.2, 0.7, 6))
     functions = [getattr(exa, name) for name in UNARY.split()]
     functions += [lambda a: exa.acosh(2 + a), lambda a: a**a, lambda a: -exa.hypot(a, 2) / a]
     functions += [lambda a: exa.atan(a, 1 - a), lambda a: exa.max(a, 0.5) * exa.min(a, 0.4)]
     for function in functions:
-        core.add_con(lambda i, f=function: f(x[i] * x[i + 1] + 0.2), over=range(5))
-    core.add_obj(x[i] ** 3 for i in range(6))
+        x = core.add_var(6, start=START)
+        core.add_con(lambda i, f=function, x=x: f(x[i] * x[i + 1] + 0.2), range(5), lcon=-9, ucon=9)
+        core.add_obj(lambda i, f=function, x=x: f(x[i] * x[i + 1] + 0.2), over=range(5))
+        core.add_obj(lambda i, x=x: 30 * (x[i] - 0.45) ** 2, over=range(6))
 
 
 def tables_parameters_and_bounds(core):
@@ -80,6 +82,11 @@ def no_rows(core):
     core.add_obj(100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2)
 
 
+def beyond_single_precision(core):
+    x = core.add_var(1, start=1.0)
+    core.add_obj((1e40 * x[0] - 3e40) ** 2 / 1e80)
+
+
 def nothing(core):
     pass
 
@@ -93,12 +100,14 @@ def on_both(device, write):
 
 def test_every_function_and_its_derivatives(device):
     on_gpu, on_cpu = on_both(device, every_function)
-    x = np.linspace(0.2, 0.7, 6)
+    x = np.resize(START, on_cpu.nvar)
+    tolerance = 1e-13 if device.has_double else 1e-3
     for name in ("objective", "gradient", "constraints"):
-        np.testing.assert_allclose(getattr(on_gpu, name)(x), getattr(on_cpu, name)(x), 1e-13, 1e-15)
+        found, expected = getattr(on_gpu, name)(x), getattr(on_cpu, name)(x)
+        np.testing.assert_allclose(found, expected, tolerance, tolerance / 100)
     # A Newton step depends on every first and second derivative.
-    steps = [model.solve(max_iter=2, print_level=0).x for model in (on_gpu, on_cpu)]
-    np.testing.assert_allclose(*steps, rtol=1e-6)
+    steps = [model.solve(max_iter=1, print_level=0).x for model in (on_gpu, on_cpu)]
+    np.testing.assert_allclose(*steps, rtol=tolerance * 10)
 
 
 @pytest.mark.parametrize(
@@ -109,6 +118,7 @@ def test_every_function_and_its_derivatives(device):
         (infeasible, "infeasible"),
         (dependent_rows, "optimal"),
         (no_rows, "optimal"),
+        (beyond_single_precision, "optimal"),
         (nothing, "optimal"),
     ],
 )
@@ -118,7 +128,8 @@ def test_the_answer_is_the_cpus(device, write, outcome):
     assert found.device == device.name
     np.testing.assert_allclose(found.x, expected.x, atol=1e-6)
     assert found.objective == pytest.approx(expected.objective, abs=1e-6)
-    assert abs(found.iterations - expected.iterations) <= expected.iterations / 4
+    if device.has_double:
+        assert abs(found.iterations - expected.iterations) <= expected.iterations / 4
 
 
 def test_a_power_flow(device, root):
@@ -135,7 +146,7 @@ def test_a_model_that_is_too_large_says_by_how_much(device):
     x = core.add_var(20_000)
     core.add_obj((x[i] - 1) ** 2 for i in range(20_000))
     before = device.memory_status()["used"]
-    device.set_memory_limit(before + 500_000)
+    device.set_memory_limit(before + 100_000)
     try:
         with pytest.raises(oarlock.DeviceError, match=r"\d+ bytes are needed, and \d+ are free"):
             core.solve(print_level=0)
@@ -145,6 +156,10 @@ def test_a_model_that_is_too_large_says_by_how_much(device):
     assert core.solve(print_level=0).success
 
 
-def test_a_device_without_doubles_is_refused():
-    with pytest.raises(exa.ModelError, match="needs double precision, which 'vulkan:0' lacks"):
-        exa.Core(backend="vulkan")
+def test_single_precision_takes_the_first_iterations_and_the_host_the_last(capsys):
+    device = oarlock.Device("vulkan")
+    solution = on_both(device, no_rows)[0].solve()
+    before, after = capsys.readouterr().out.split("the host evaluates the model")
+    assert "\n  10 " in before and f"\n{solution.iterations:4} " in after
+    assert device.get_stats()["total_kernel_launches"] > 30
+    assert solution.dual_feas < 1e-8

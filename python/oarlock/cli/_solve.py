@@ -44,7 +44,7 @@ def _thread_count(text: str) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from oarlock.optimize import ModelError, grid
+    from oarlock.optimize import grid
 
     # The optimizer takes the CPU for auto, so it need not look for GPUs.
     device = oarlock.Device("cpu" if options.device.lower() == "auto" else options.device)
@@ -56,10 +56,7 @@ def _run(options: argparse.Namespace) -> int:
     started = time.perf_counter()
     case = grid.read_case(options.file)
     read = time.perf_counter()
-    try:
-        problem = grid.OptimalPowerFlow(case, device)
-    except ModelError as error:
-        raise oarlock.DeviceError(str(error)) from None
+    problem = grid.OptimalPowerFlow(case, device)
     built = time.perf_counter()
     # Beside JSON, the log still shows progress to a person who is watching.
     is_silent = options.json and not sys.stderr.isatty()

@@ -17,12 +17,10 @@ def install_backend(name: str) -> None:
 
 
 def device_for(backend: str | Device | None) -> _native.Device:
+    if isinstance(backend, Device):
+        return backend._native
     try:
-        if isinstance(backend, Device):
-            return _native.device_for_models(backend._native)
-        return _native.device_for_models(
-            _native.Device(str("serial" if backend is None else backend))
-        )
+        return _native.Device("serial" if backend is None else str(backend))
     except DeviceError as error:
         raise ModelError(str(error)) from None
     except ValueError:

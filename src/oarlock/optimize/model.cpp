@@ -40,7 +40,7 @@ void require_size(const char* name, std::size_t expected, std::size_t given) {
 /// One evaluation at a point on the host.
 struct Evaluation {
   Evaluation(const ModelData& data, const Program& program, std::span<const double> point)
-      : stream(data.device), evaluator(make_evaluator(stream, program, data.parameters)) {
+      : stream(device_of_vectors(data)), evaluator(make_evaluator(stream, program, data)) {
     require_size("x", program.variables, point.size());
     x = stream.upload(point);
   }

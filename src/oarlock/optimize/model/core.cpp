@@ -2,7 +2,6 @@
 
 #include "oarlock/core/error.h"
 #include "oarlock/optimize/model/model_data.h"
-#include "oarlock/optimize/model/model_device.h"
 #include "oarlock/optimize/model/pattern.h"
 
 namespace oarlock::optimize {
@@ -68,7 +67,7 @@ void add_pattern(ModelData& data, const Expr& body, const IndexSet& over,
 
 Core::Core(const Device& device, Sense sense)
     : data_(std::make_shared<ModelData>(
-          ModelData{device_for_models(device), sense == Sense::kMinimize})) {}
+          ModelData{device.is_automatic() ? Device("cpu") : device, sense == Sense::kMinimize})) {}
 Core::Core(Core&& other) noexcept = default;
 Core& Core::operator=(Core&& other) noexcept = default;
 Core::~Core() = default;

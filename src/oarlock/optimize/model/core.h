@@ -74,6 +74,7 @@ struct ModelData;
 /// Every call checks its arguments at once, and a call that throws leaves the core as it was.
 class Core {
  public:
+  /// For `auto` it takes the CPU, and looks for no GPU.
   explicit Core(const Device& device = Device("serial"), Sense sense = Sense::kMinimize);
   Core(Core&& other) noexcept;
   Core& operator=(Core&& other) noexcept;

@@ -23,10 +23,20 @@ class Evaluator {
   /// Of `objective_weight` · f + yᵀc. With a weight of 0 the objective is not evaluated.
   virtual void hessian(ConstVector x, double objective_weight, ConstVector y, Vector diagonal,
                        Vector lower) = 0;
+
+  /// Whether it computes in single precision, which `use_full_precision` ends.
+  virtual bool is_rough() const { return false; }
+  virtual void use_full_precision() {}
 };
 
-/// The evaluator copies `parameters`, and must not outlive `stream` or `program`.
+/// Where a model's vectors live: on its device, or on the CPU if that has no doubles.
+inline Device device_of_vectors(const ModelData& data) {
+  return data.device.has_double() ? data.device : Device("cpu");
+}
+
+/// The stream is of `device_of_vectors`. The evaluator copies the parameters, and must not outlive
+/// `stream` or `program`.
 std::unique_ptr<Evaluator> make_evaluator(Stream& stream, const Program& program,
-                                          std::span<const double> parameters);
+                                          const ModelData& data);
 
 }  // namespace oarlock::optimize

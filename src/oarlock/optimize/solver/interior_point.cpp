@@ -12,7 +12,7 @@ class InteriorPoint {
                 Progress& progress, SolveStatistics& statistics)
       : options_(options),
         progress_(progress),
-        stream_(data.device),
+        stream_(device_of_vectors(data)),
         kernels_(make_kernels(stream_, program)),
         kkt_(stream_, *kernels_, program, equality_rows(data),
              Checkpoint([&progress] { progress.checkpoint(); }), statistics),
@@ -28,6 +28,7 @@ class InteriorPoint {
     } catch (const Progress::OutOfTime&) {
       solution.status = Status::kTimeLimit;
     }
+    use_full_precision();
     problem_.report(phase_.iterate, solution);
   }
 
@@ -37,6 +38,7 @@ class InteriorPoint {
     if (!problem_.start(iterate, phase_.barrier.mu())) return Status::kInvalidNumber;
     if (!problem_.has_starting_multipliers()) phase_.newton.estimate_multipliers(iterate);
     progress_.log_iteration(problem_, iterate.point, phase_);
+    if (!approach_roughly()) return Status::kInvalidNumber;
     for (;;) {
       if (const auto status = termination_.check(iterate)) return *status;
       if (const auto status = progress_.limit()) return *status;
@@ -48,6 +50,31 @@ class InteriorPoint {
         return *status;
       }
     }
+  }
+
+  /// Iterates for as long as single precision can make progress. Whatever ends that, the verdict
+  /// is left to full precision. Returns whether the iterate is finite in it.
+  bool approach_roughly() {
+    constexpr double kRoughError = 1e-3;
+    constexpr int kMostRoughIterations = 50;
+    if (!problem_.evaluator().is_rough()) return true;
+    while (optimality_error(phase_.iterate, 0) > kRoughError && phase_.barrier.mu() > kRoughError &&
+           progress_.iterations() < kMostRoughIterations && !progress_.limit() &&
+           phase_.advance() == Phase::Outcome::kMoved) {
+      progress_.count_iteration();
+      progress_.log_iteration(problem_, phase_.iterate.point, phase_);
+    }
+    return use_full_precision();
+  }
+
+  bool use_full_precision() {
+    if (!problem_.evaluator().is_rough()) return true;
+    progress_.log_remark("From here on, the host evaluates the model in double precision.");
+    problem_.evaluator().use_full_precision();
+    phase_.line_search.restart();
+    const bool is_finite = problem_.evaluate(phase_.iterate.point);
+    problem_.differentiate(phase_.iterate, phase_.barrier.mu());
+    return is_finite;
   }
 
   std::optional<Status> recover(Phase::Outcome outcome) {
@@ -84,9 +111,8 @@ void check_unbounded(const ModelData& data, const Program& program, const SolveO
   InteriorPoint(rows_alone, rows_program, options, progress, solution.statistics).solve(check);
   if (check.status != Status::kInfeasible) return;
 
-  Stream stream(data.device);
-  check.objective =
-      make_evaluator(stream, program, data.parameters)->objective(stream.upload(check.x));
+  Stream stream(device_of_vectors(data));
+  check.objective = make_evaluator(stream, program, data)->objective(stream.upload(check.x));
   check.statistics = solution.statistics;
   solution = std::move(check);
 }
@@ -103,6 +129,13 @@ Solution solve_interior_point(const ModelData& data, const Program& program,
 
   Solution solution;
   InteriorPoint(data, program, options, progress, solution.statistics).solve(solution);
+  if (!data.device.has_double() && to_string(solution.status) == "failed") {
+    // Single precision overflows, and some GPUs give a number where a function has none.
+    progress.log_remark("Single precision may be to blame. Starting again on the host alone.");
+    ModelData on_host = data;
+    on_host.device = Device("cpu");
+    InteriorPoint(on_host, program, options, progress, solution.statistics).solve(solution);
+  }
   if (solution.status == Status::kUnbounded && solution.primal_infeasibility > kFeasible) {
     check_unbounded(data, program, options, progress, solution);
   }

@@ -41,7 +41,7 @@ ScaledProblem::ScaledProblem(const Context& context, const ModelData& data, cons
       data_(data),
       program_(program),
       evaluation_seconds_(statistics.evaluation_seconds),
-      evaluator_(make_evaluator(context.stream, program, data.parameters)),
+      evaluator_(make_evaluator(context.stream, program, data)),
       layout_{program.variables, program.rows, 1, {}, {}},
       row_scale_(context.device(), program.rows),
       row_lower_(context.stream.upload(data.rows.lower)),

@@ -31,6 +31,8 @@ class ScaledProblem final : public Problem {
   void evaluate_jacobian(ConstVector v);
   void evaluate_hessian(ConstVector v, bool with_objective, ConstVector y, Vector diagonal);
 
+  Evaluator& evaluator() const { return *evaluator_; }
+
   /// The factor on the objective. It is negative for a maximization.
   double objective_scale() const { return objective_scale_; }
   Violation violation(const Point& point) const;

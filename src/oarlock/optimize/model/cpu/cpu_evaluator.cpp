@@ -6,6 +6,7 @@
 #include "oarlock/optimize/model/cpu/interpreter.h"
 #include "oarlock/optimize/model/evaluator.h"
 #include "oarlock/optimize/model/gpu/gpu_evaluator.h"
+#include "oarlock/optimize/model/gpu/single_precision_tapes.h"
 
 namespace oarlock::optimize {
 namespace {
@@ -19,7 +20,8 @@ constexpr std::size_t kTaskOperations = 20'000;
 
 /// A pass, cut into batches and tasks.
 struct Schedule {
-  explicit Schedule(const Pass& pass) {
+  Schedule(const Pass& pass, PassKernel Tapes::*its_kernel)
+      : terms(pass.terms), kernel(its_kernel) {
     for (const Pass::Part& part : pass.parts) {
       for (const double value : part.tape->constants)
         constants.insert(constants.end(), kLanes, value);
@@ -44,26 +46,31 @@ struct Schedule {
     task_starts.push_back(batches.size());
   }
 
+  std::size_t terms;
+  PassKernel Tapes::*kernel;
   Array<double> constants;
   std::vector<Batch> batches;
   std::vector<std::size_t> task_starts{0};
   std::size_t registers = 0;
 };
 
+/// The sums are always the CPU's, but a GPU without doubles can supply their terms.
 class CpuEvaluator final : public Evaluator {
  public:
-  CpuEvaluator(Team team, const Program& program, std::span<const double> parameters)
+  CpuEvaluator(Team team, const Program& program, const ModelData& data)
       : team_(team),
         program_(program),
-        parameters_(parameters.begin(), parameters.end()),
-        objective_(program.objective),
-        gradient_(program.gradient),
-        constraints_(program.constraints),
-        jacobian_(program.jacobian),
-        hessian_(program.hessian),
+        parameters_(data.parameters),
+        objective_(program.objective, &Tapes::objective),
+        gradient_(program.gradient, &Tapes::gradient),
+        constraints_(program.constraints, &Tapes::constraints),
+        jacobian_(program.jacobian, &Tapes::jacobian),
+        hessian_(program.hessian, &Tapes::hessian),
         terms_(std::max({program.objective.terms, program.gradient.terms, program.constraints.terms,
                          program.jacobian.terms, program.hessian.terms})),
         registers_(team.size()) {
+    if (!data.device.is_cpu())
+      rough_ = std::make_unique<SinglePrecisionTapes>(data.device, program, parameters_);
     for (Array<double>& registers : registers_) {
       registers.resize(std::max({objective_.registers, gradient_.registers, constraints_.registers,
                                  jacobian_.registers, hessian_.registers}));
@@ -100,9 +107,16 @@ class CpuEvaluator final : public Evaluator {
     sum_entries(program_.hessian_terms, lower);
   }
 
+  bool is_rough() const override { return rough_ != nullptr; }
+  void use_full_precision() override { rough_.reset(); }
+
  private:
   void run(const Schedule& schedule, ConstVector x, double objective_weight = 1,
            ConstVector y = {}) {
+    if (rough_) {
+      return rough_->run(schedule.kernel, cpu_span(x), objective_weight, cpu_span(y),
+                         {terms_.data(), schedule.terms});
+    }
     const TapeInputs inputs{cpu_data(x), parameters_.data(), cpu_data(y), objective_weight};
     const auto tasks = static_cast<Index>(schedule.task_starts.size()) - 1;
     team_.for_each(tasks, [&](Index task, int member) {
@@ -158,14 +172,15 @@ class CpuEvaluator final : public Evaluator {
   Schedule hessian_;
   Array<double> terms_;
   std::vector<Array<double>> registers_;  // of each member of the team
+  std::unique_ptr<SinglePrecisionTapes> rough_;
 };
 
 }  // namespace
 
 std::unique_ptr<Evaluator> make_evaluator(Stream& stream, const Program& program,
-                                          std::span<const double> parameters) {
-  if (!stream.device().is_cpu()) return make_gpu_evaluator(stream, program, parameters);
-  return std::make_unique<CpuEvaluator>(cpu_team(stream), program, parameters);
+                                          const ModelData& data) {
+  if (!stream.device().is_cpu()) return make_gpu_evaluator(stream, program, data.parameters);
+  return std::make_unique<CpuEvaluator>(cpu_team(stream), program, data);
 }
 
 }  // namespace oarlock::optimize

@@ -18,27 +18,6 @@ std::string sums_source() {
            sums[k] = sum;)");
 }
 
-struct Tapes {
-  explicit Tapes(const Program& program)
-      : objective(writer.kernel_of_pass("objective", program.objective)),
-        gradient(writer.kernel_of_pass("gradient", program.gradient)),
-        constraints(writer.kernel_of_pass("constraints", program.constraints)),
-        jacobian(writer.kernel_of_pass("jacobian", program.jacobian)),
-        hessian(writer.kernel_of_pass("hessian", program.hessian)) {}
-
-  std::string source() const {
-    return concat(tape_prelude(), objective.source, gradient.source, constraints.source,
-                  jacobian.source, hessian.source);
-  }
-
-  TapeWriter writer;
-  PassKernel objective;
-  PassKernel gradient;
-  PassKernel constraints;
-  PassKernel jacobian;
-  PassKernel hessian;
-};
-
 struct Lists {
   Lists(Stream& stream, const IndexLists& lists)
       : starts(stream.upload(lists.starts)), items(stream.upload(lists.items)) {}
@@ -70,36 +49,35 @@ class GpuEvaluator final : public Evaluator {
   }
 
   double objective(ConstVector x) override {
-    run("objective", tapes_.objective, x);
+    run(tapes_.objective, x);
     return sums_.total("sum_all", objective_terms_, terms_)[0];
   }
 
   void gradient(ConstVector x, Vector out) override {
-    run("gradient", tapes_.gradient, x);
+    run(tapes_.gradient, x);
     sum(gradient_terms_, out);
   }
 
   void constraints(ConstVector x, Vector out) override {
-    run("constraints", tapes_.constraints, x);
+    run(tapes_.constraints, x);
     sum(constraint_terms_, out);
   }
 
   void jacobian(ConstVector x, Vector out) override {
-    run("jacobian", tapes_.jacobian, x);
+    run(tapes_.jacobian, x);
     sum(jacobian_terms_, out);
   }
 
   void hessian(ConstVector x, double objective_weight, ConstVector y, Vector diagonal,
                Vector lower) override {
-    run("hessian", tapes_.hessian, x, objective_weight, y);
+    run(tapes_.hessian, x, objective_weight, y);
     sum(diagonal_terms_, diagonal);
     sum(hessian_terms_, lower);
   }
 
  private:
-  void run(const char* name, const PassKernel& pass, ConstVector x, double objective_weight = 1,
-           ConstVector y = {}) {
-    kernels_[name].launch(
+  void run(const PassKernel& pass, ConstVector x, double objective_weight = 1, ConstVector y = {}) {
+    kernels_[pass.name].launch(
         stream_, pass.groups,
         {x, parameters_, y, numbers_, words_, terms_, pass.table, objective_weight});
   }

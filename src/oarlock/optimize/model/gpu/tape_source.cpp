@@ -3,6 +3,7 @@
 #include <map>
 
 #include "oarlock/core/error.h"
+#include "oarlock/device/kernel/dialect.h"
 
 namespace oarlock::optimize {
 namespace {
@@ -21,6 +22,46 @@ function double smaller_of(double a, double b) { return a < b || a != a ? a : b;
 function double one_if_less(double a, double b) { return a < b ? 1.0 : 0.0; }
 function double guarded(double a, double b) { return a == 0.0 ? 0.0 : a * b; }
 )";
+
+// The functions that GLSL lacks, or leaves undefined for some arguments.
+constexpr const char* kSinglePrecisionPrelude = R"(
+#define PI 3.14159265f
+function float own_copysign(float a, float b) {
+  return bits_float((float_bits(a) & 0x7fffffffu) | (float_bits(b) & 0x80000000u));
+}
+function float own_cbrt(float a) { return a == 0.0f ? a : own_copysign(pow(fabs(a), 1.0f / 3.0f), a); }
+function float own_exp10(float a) { return exp2(3.32192809f * a); }
+function float own_log10(float a) { return 0.301029996f * log2(a); }
+function float own_expm1(float a) {
+  return fabs(a) < 0.02f ? a * (1.0f + a * (0.5f + a / 6.0f)) : exp(a) - 1.0f;
+}
+function float own_log1p(float a) {
+  return fabs(a) < 0.02f ? a * (1.0f - a * (0.5f - a / 3.0f)) : log(1.0f + a);
+}
+function float own_sinpi(float a) { return sin(PI * (a - 2.0f * floor(0.5f * a + 0.5f))); }
+function float own_cospi(float a) { return cos(PI * (a - 2.0f * floor(0.5f * a + 0.5f))); }
+function float own_hypot(float a, float b) { return sqrt(a * a + b * b); }
+function float own_atan2(float a, float b) {
+  if (fabs(a) > fabs(b)) return own_copysign(0.5f * PI, a) - atan(b / a);
+  return b == 0.0f ? 0.0f : atan(a / b) + (b < 0.0f ? own_copysign(PI, a) : 0.0f);
+}
+function float own_pow(float a, float b) {
+  if (b == 0.0f) return 1.0f;
+  if (a == 0.0f) return b > 0.0f ? 0.0f : 1.0f / a;
+  if (a > 0.0f) return pow(a, b);
+  return b != floor(b) ? sqrt(a) : b == 2.0f * floor(0.5f * b) ? pow(-a, b) : -pow(-a, b);
+}
+)";
+
+void replace_word(std::string& text, std::string_view word, std::string_view replacement) {
+  std::string changed;
+  std::size_t done = 0;
+  for (std::size_t at = 0; (at = find_word(text, word, done)) != std::string::npos;) {
+    changed.append(text, done, at - done).append(replacement);
+    done = at + word.size();
+  }
+  text = changed.append(text, done);
+}
 
 std::string expression(Op op, const std::string& a, const std::string& b) {
   static const std::map<Op, const char*> kSigns = {
@@ -58,8 +99,6 @@ Index append(Array<T>& pool, const Values& values) {
 }
 
 }  // namespace
-
-std::string tape_prelude() { return kPrelude; }
 
 Index TapeWriter::place_of(const Places& places) {
   if (places.is_consecutive()) return ~places.first;
@@ -117,7 +156,7 @@ std::string TapeWriter::write(const Pass::Part& part, Array<Index>& about) {
   return code;
 }
 
-PassKernel TapeWriter::kernel_of_pass(const std::string& name, const Pass& pass) {
+PassKernel TapeWriter::kernel_of_pass(const char* name, const Pass& pass) {
   std::string source = concat("kernel(", kTapeGroupSize, ") void ", name, R"((const double x[],
     const double parameters[], const double y[], const double numbers[], const int words[],
     double terms[], int table, double objective_weight) {
@@ -151,7 +190,31 @@ PassKernel TapeWriter::kernel_of_pass(const std::string& name, const Pass& pass)
       table.insert(table.end(), {shape->second, place, first});
     }
   }
-  return {source + "}\n", static_cast<Index>(table.size() / 3), append(data_.words, table)};
+  return {name, source + "}\n", static_cast<Index>(table.size() / 3), append(data_.words, table)};
+}
+
+Tapes::Tapes(const Program& program)
+    : objective(writer.kernel_of_pass("objective", program.objective)),
+      gradient(writer.kernel_of_pass("gradient", program.gradient)),
+      constraints(writer.kernel_of_pass("constraints", program.constraints)),
+      jacobian(writer.kernel_of_pass("jacobian", program.jacobian)),
+      hessian(writer.kernel_of_pass("hessian", program.hessian)) {}
+
+std::string Tapes::source() const {
+  return concat(kPrelude, objective.source, gradient.source, constraints.source, jacobian.source,
+                hessian.source);
+}
+
+std::string Tapes::single_precision_source() const {
+  std::string text = source();
+  replace_word(text, "double", "float");
+  replace_word(text, "0.0", "0.0f");
+  replace_word(text, "1.0", "1.0f");
+  for (const char* name : {"copysign", "cbrt", "exp10", "log10", "expm1", "log1p", "sinpi", "cospi",
+                           "hypot", "atan2", "pow"}) {
+    replace_word(text, name, concat("own_", name));
+  }
+  return kSinglePrecisionPrelude + text;
 }
 
 }  // namespace oarlock::optimize

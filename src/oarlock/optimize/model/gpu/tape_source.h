@@ -18,11 +18,9 @@ struct TapeData {
   Array<Index> words;
 };
 
-/// The functions that `kernel_of_pass` calls.
-std::string tape_prelude();
-
 /// The kernel that runs all of a pass's tapes, and how to launch it.
 struct PassKernel {
+  const char* name;
   std::string source;
   Index groups;
   /// The place in `TapeData::words` of its table of groups.
@@ -33,7 +31,7 @@ class TapeWriter {
  public:
   /// The kernel takes (x, parameters, y, numbers, words, terms, table, objective_weight).
   /// Throws DeviceError if the tapes are too long to compile.
-  PassKernel kernel_of_pass(const std::string& name, const Pass& pass);
+  PassKernel kernel_of_pass(const char* name, const Pass& pass);
 
   const TapeData& data() const { return data_; }
 
@@ -45,6 +43,22 @@ class TapeWriter {
 
   TapeData data_;
   std::unordered_map<const void*, Index> stored_;
+};
+
+/// The kernels of all of a program's passes.
+struct Tapes {
+  explicit Tapes(const Program& program);
+
+  std::string source() const;
+  /// The same with floats in place of doubles.
+  std::string single_precision_source() const;
+
+  TapeWriter writer;
+  PassKernel objective;
+  PassKernel gradient;
+  PassKernel constraints;
+  PassKernel jacobian;
+  PassKernel hessian;
 };
 
 }  // namespace oarlock::optimize

@@ -1,0 +1,36 @@
+#include "oarlock/optimize/model/gpu/single_precision_tapes.h"
+
+namespace oarlock::optimize {
+
+SinglePrecisionTapes::SinglePrecisionTapes(const Device& device, const Program& program,
+                                           std::span<const double> parameters)
+    : stream_(device),
+      tapes_(program),
+      kernels_(device, tapes_.single_precision_source()),
+      parameters_(upload(parameters)),
+      numbers_(upload(tapes_.writer.data().numbers)),
+      words_(stream_.upload(tapes_.writer.data().words)) {
+  tapes_.writer = {};
+}
+
+Buffer<float> SinglePrecisionTapes::upload(std::span<const double> values) {
+  rounded_.assign(values.begin(), values.end());
+  return stream_.upload(rounded_);
+}
+
+void SinglePrecisionTapes::run(PassKernel Tapes::*pass, std::span<const double> x,
+                               double objective_weight, std::span<const double> y,
+                               std::span<double> terms) {
+  const PassKernel& kernel = tapes_.*pass;
+  const Buffer<float> variables = upload(x);
+  const Buffer<float> multipliers = upload(y);
+  const Buffer<float> found(stream_.device(), terms.size());
+  kernels_[kernel.name].launch(stream_, kernel.groups,
+                               {variables, parameters_, multipliers, numbers_, words_, found,
+                                kernel.table, objective_weight});
+  rounded_.resize(terms.size());
+  stream_.download(found, std::span(rounded_));
+  std::ranges::copy(rounded_, terms.begin());
+}
+
+}  // namespace oarlock::optimize

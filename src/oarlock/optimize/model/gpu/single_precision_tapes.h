@@ -1,0 +1,30 @@
+#pragma once
+
+#include "oarlock/device/kernel/kernel.h"
+#include "oarlock/optimize/model/gpu/tape_source.h"
+
+namespace oarlock::optimize {
+
+/// Runs tapes on a GPU that has no doubles, from and to the host's memory.
+class SinglePrecisionTapes {
+ public:
+  SinglePrecisionTapes(const Device& device, const Program& program,
+                       std::span<const double> parameters);
+
+  /// `terms` has the length of the pass's.
+  void run(PassKernel Tapes::*pass, std::span<const double> x, double objective_weight,
+           std::span<const double> y, std::span<double> terms);
+
+ private:
+  Buffer<float> upload(std::span<const double> values);
+
+  Stream stream_;
+  Tapes tapes_;
+  oarlock::Program kernels_;
+  Array<float> rounded_;
+  Buffer<float> parameters_;
+  Buffer<float> numbers_;
+  Buffer<Index> words_;
+};
+
+}  // namespace oarlock::optimize
