@@ -8,7 +8,8 @@ namespace oarlock::sparse {
 
 inline constexpr const char* kFrontKernels = R"(
 #if LANES == 1
-#define take_front() int front = to_int(global_id()); int lane = 0; if (front >= count) return; read_front()
+#define take_front() int front = to_int(global_id()); int lane = 0; \
+    if (front >= count) return; read_front()
 #define sync_front()
 #else
 #define take_front() int front = to_int(group_id()); int lane = to_int(local_id()); read_front()
