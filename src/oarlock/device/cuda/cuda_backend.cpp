@@ -262,6 +262,10 @@ std::unique_ptr<Module> CudaBackend::compile(ProgramText text) {
   return compiled;
 }
 
+decltype(FoundDevice::open) opener_for(const Setup& setup) {
+  return [setup](const DeviceInfo& info) { return std::make_unique<CudaBackend>(info, setup); };
+}
+
 std::string describe(const DriverApi& api, Result result) {
   const char* text = nullptr;
   if (api.is_hip) {

@@ -64,6 +64,8 @@ class CudaBackend final : public GpuBackend {
   Handle context_ = nullptr;
 };
 
+decltype(FoundDevice::open) opener_for(const Setup& setup);
+
 std::string describe(const DriverApi& api, Result result);
 
 /// The product and memory of a device. Throws DeviceError.

@@ -63,10 +63,8 @@ FoundDevice examine(const DriverApi& api, int driver, int ordinal) {
   // A discrete card can reach pageable memory too, but only by faulting it in page by page.
   const bool reads_host_memory = attribute(api, ordinal, kPageable) != 0 &&
                                  (found.info.is_unified || attribute(api, ordinal, kTables) != 0);
-  const Setup setup{api, Compiler(*library, false), fit.target, fit.target, reads_host_memory};
-  found.open = [setup](const DeviceInfo& info) {
-    return std::make_unique<CudaBackend>(info, setup);
-  };
+  found.open =
+      opener_for({api, Compiler(*library, false), fit.target, fit.target, reads_host_memory});
   return found;
 }
 

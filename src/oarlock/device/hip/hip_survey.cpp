@@ -28,10 +28,7 @@ FoundDevice examine(const DriverApi& api, const Compiler& compiler, int ordinal)
              attribute(api, ordinal, kHipMinor), ", HIP ", version);
   const bool reads_host_memory =
       found.info.is_unified && attribute(api, ordinal, kHipPageable) != 0;
-  const Setup setup{api, compiler, "", architecture, reads_host_memory};
-  found.open = [setup](const DeviceInfo& info) {
-    return std::make_unique<CudaBackend>(info, setup);
-  };
+  found.open = opener_for({api, compiler, "", architecture, reads_host_memory});
   return found;
 }
 
