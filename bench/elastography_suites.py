@@ -16,6 +16,7 @@ import numpy as np
 import phantoms
 from measuring import NotMeasurableError, Result, Settings
 from oarlock import elastography
+from oarlock.elastography import _quality
 from phantoms import KnownScan, Score
 
 HERE = Path(__file__).resolve().parent
@@ -52,12 +53,21 @@ def _judge(name: str, known: KnownScan, found: Score) -> Result:
     return Result(name, f"{measured}; {found.coverage:.0%} covered", "5%, 15%, 0.5; 90%", is_met)
 
 
+def _judge_warning(result: Result, known: KnownScan, maps: elastography.Maps) -> Result:
+    """Outside the range of the targets, the maps must meet them all the same or be warned of."""
+    notices = _quality.of_maps(maps, [known.scan], known.mask, None, phantoms.DENSITY)
+    is_warned = any(notice.code == "small_regions" for notice in notices)
+    measured = f"{result.measured}; a thin region, {'with' if is_warned else 'without'} a warning"
+    return Result(result.name, measured, "the same, or a warning", result.is_met or is_warned)
+
+
 def measure_phantoms(settings: Settings) -> Iterator[Result]:
     drawn = {arguments: arguments for arguments in phantoms.drawn(_DRAWN_PHANTOMS, _DRAWING_SEED)}
     for name, arguments in (phantoms.NAMED | drawn).items():
         known = KnownScan(settings, arguments)
         maps = elastography.invert(known.scan, known.mask)
-        yield _judge(name, known, known.score(maps.storage_modulus + 1j * maps.loss_modulus))
+        result = _judge(name, known, known.score(maps.storage_modulus + 1j * maps.loss_modulus))
+        yield _judge_warning(result, known, maps) if known.has_thin_region() else result
 
 
 def _errors_in_time(known: KnownScan, schedule: str) -> list[tuple[float, float]]:

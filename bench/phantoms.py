@@ -16,7 +16,7 @@ from measuring import Settings
 from oarlock import elastography
 
 NOISE = 0.02
-_DENSITY = 1000
+DENSITY = 1000
 _MODULI = (800, 10_000)  # Pa
 _VOXELS_IN_A_WAVELENGTH = (8, 25)
 
@@ -74,15 +74,27 @@ class KnownScan:
             len(regions),
         )
 
+    def has_thin_region(self) -> bool:
+        """Whether a region has no room for a ball half a wavelength across."""
+        from scipy import ndimage
+
+        made = self._made
+        for modulus in np.unique(made.truth[self.mask]):
+            region = np.pad(self.mask & (made.truth == modulus), 1)
+            width = 2 * ndimage.distance_transform_edt(region, made.voxel).max()
+            if width < _wavelength_mm(modulus, made.frequency) / 2:
+                return True
+        return False
+
     def score_direct_inversion(self) -> Score:
         made, invert = self._made, self._scripts["direct_inversion"].invert
         return self.score(
-            invert(made.displacement, self.mask, made.voxel, made.frequency, _DENSITY)
+            invert(made.displacement, self.mask, made.voxel, made.frequency, DENSITY)
         )
 
 
 def _wavelength_mm(modulus: complex, frequency: float) -> float:
-    return 1e3 / (frequency * cmath.sqrt(_DENSITY / modulus).real)
+    return 1e3 / (frequency * cmath.sqrt(DENSITY / modulus).real)
 
 
 def _draw(source: random.Random) -> str | None:
@@ -114,7 +126,10 @@ def _draw(source: random.Random) -> str | None:
 
 
 def drawn(count: int, seed: int) -> Iterator[str]:
-    """The arguments of random phantoms, from the whole range in which the targets must hold."""
+    """The arguments of random phantoms, from the whole range in which the targets must hold.
+
+    The mask can still cut an outer layer too thin for that.
+    """
     source = random.Random(seed)
     while count > 0:
         if (arguments := _draw(source)) is not None:
