@@ -2,6 +2,10 @@
 
 #include <new>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 // The address sanitizer has to see each block by itself.
 #if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
 #define OARLOCK_HUGE_PAGES
@@ -49,6 +53,11 @@ class RegionPool {
     if (region->empty() && region != regions_.begin()) regions_.erase(region);
   }
 
+  void drop_unused_pages() {
+    const std::lock_guard lock(mutex_);
+    for (MemoryRegion& region : regions_) region.drop_unused_pages();
+  }
+
   /// Only the first region has small pages, and it is never unmapped.
   std::span<char> claim_pages_to_fault() {
     const std::lock_guard lock(mutex_);
@@ -74,6 +83,15 @@ void* allocate_host(std::size_t bytes) {
   if (bytes >= MemoryRegion::kSmallestBlock) return RegionPool::instance().allocate(bytes);
 #endif
   return ::operator new (bytes, std::align_val_t{kHostAlignment});
+}
+
+void trim_host_memory() {
+#ifdef OARLOCK_HUGE_PAGES
+  RegionPool::instance().drop_unused_pages();
+#endif
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 bool fault_ahead() {

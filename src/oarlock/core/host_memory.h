@@ -17,6 +17,9 @@ void* allocate_host(std::size_t bytes);
 /// `bytes` must be the size that was asked for.
 void release_host(void* memory, std::size_t bytes) noexcept;
 
+/// Returns released memory to the system, after a job that is not likely to come again soon.
+void trim_host_memory();
+
 /// Work for an idle thread: takes about 0.1 ms of the page faults that the busy one would meet.
 /// Returns false if there are none to take.
 bool fault_ahead();

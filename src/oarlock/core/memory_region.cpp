@@ -60,6 +60,17 @@ void MemoryRegion::give_back(const void* memory) {
   std::erase_if(blocks_, [&](const Block& block) { return block.begin == memory; });
 }
 
+void MemoryRegion::drop_unused_pages() {
+  const auto drop = [&](const char* from, const char* to) {
+    const std::size_t first = whole_pages(from - begin_);
+    const std::size_t last = (to - begin_) / kHugePage * kHugePage;
+    if (first < last) madvise(begin_ + first, last - first, MADV_DONTNEED);
+  };
+  const char* gap = begin_;
+  for (const Block& block : blocks_) drop(std::exchange(gap, block.end), block.begin);
+  drop(gap, end_);
+}
+
 /// A huge page can be the slower choice: when the kernel must compact memory for it, or when a
 /// hypervisor has taken the large free blocks back. Small pages then come from the fragments that
 /// are still at hand, which are about enough for one region.

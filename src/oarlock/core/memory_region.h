@@ -23,6 +23,8 @@ class MemoryRegion {
   /// Null if no gap is large enough.
   void* take(std::size_t bytes);
   void give_back(const void* memory);
+  /// Returns the pages between the blocks to the system.
+  void drop_unused_pages();
 
   /// Claims the next few small pages that are in use or likely soon to be. Empty if there are none.
   std::span<char> claim_pages_to_fault();

@@ -12,6 +12,8 @@ namespace {
 using Kind = VectorIndex::Kind;
 
 constexpr std::size_t kFewestForStructure = 256;
+/// Above so many values, a build is too long for its working memory to be worth keeping.
+constexpr std::size_t kValuesOfLongBuild = 1 << 20;
 constexpr std::size_t kLargestDimension = std::numeric_limits<std::uint32_t>::max();
 
 // A file has places in these lists.
@@ -85,6 +87,7 @@ Contents::Contents(IndexSettings settings, RowStore rows, const Work& work)
   structure_ = make_structure(settings, rows_.floats(), work);
   effort_ = measure_effort(*structure_, settings.metric, rows_.floats(), 0, work);
   built_from_ = effort_measured_at_ = rows_.slots();
+  if (rows_.slots() * settings.dimension > kValuesOfLongBuild) trim_host_memory();
 }
 
 Contents Contents::read(ArchiveReader& archive) {
