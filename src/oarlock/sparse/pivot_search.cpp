@@ -12,12 +12,17 @@ namespace {
 
 constexpr int kEquilibrationSweeps = 3;
 constexpr Index kRowsBetweenCheckpoints = 2000;
+/// The fronts may have so many times the entries that they would have without delays, and so many
+/// besides.
+constexpr double kGrowthAllowed = 100;
+constexpr double kEntriesAllowed = 5e7;
 
 /// Pivots are held to the first threshold, which leaves them room to shrink in later matrices.
 /// Where delayed rows pile up it is lowered, and at last any pivot is taken, so that
-/// delays never make the work cubic in the size of the matrix.
-double threshold_for(Index delayed, Index undelayed) {
-  if (delayed > 1000 + 2 * undelayed) return 0;
+/// delays never make the work cubic in the size of the matrix. That comes much sooner once rows
+/// that are handed from front to front have cost many times the work of the fronts themselves.
+double threshold_for(Index delayed, Index undelayed, bool is_over_budget) {
+  if (delayed > (is_over_budget ? 32 : 1000) + 2 * undelayed) return 0;
   return delayed > 100 + undelayed ? 1e-8 : 1e-3;
 }
 
@@ -116,7 +121,9 @@ class Search {
 
     const Index parent = tree_.parent(last);
     const Index piled_up = delayed + (parent == kNone ? 0 : delayed_to_[parent]);
-    const double threshold = threshold_for(piled_up, front_.size() - delayed);
+    const Index undelayed = front_.size() - delayed;
+    spare_entries_ += kGrowthAllowed * std::pow(undelayed, 2) - std::pow(front_.size(), 2);
+    const double threshold = threshold_for(piled_up, undelayed, spare_entries_ < 0);
     const Index done = front_.eliminate(threshold, parent == kNone || threshold == 0, order_);
     if (parent != kNone) leave_contribution(parent, done, delayed + end - begin - done);
   }
@@ -162,6 +169,7 @@ class Search {
   Array<Real<T>> scale_;
   Array<Index> place_;       // of each position in the front at hand
   Array<Index> delayed_to_;  // each pivot, by its children so far
+  double spare_entries_ = kEntriesAllowed;
   PivotingFront<T> front_;
   std::vector<Contribution> waiting_;
   Array<Index> waiting_rows_;

@@ -31,6 +31,7 @@ class Barrier {
   Barrier(double first, double tolerance) : mu_(first), floor_(tolerance / (kErrorFactor + 1)) {}
 
   double mu() const { return mu_; }
+  void set(double mu) { mu_ = std::max(floor_, mu); }
   /// The share of each distance to a bound that one step may cover.
   double tau() const { return std::clamp(1 - mu_, 0.99, 1 - 1e-14); }
 

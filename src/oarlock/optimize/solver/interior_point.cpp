@@ -51,7 +51,9 @@ class InteriorPoint {
         termination_(problem_, options_),
         phase_(context_, problem_,
                Barrier(options_.mu_init * (job.warm_start != nullptr ? kWarmShare : 1),
-                       termination_.complementarity_needed())) {}
+                       termination_.complementarity_needed())) {
+    if (options_.mu_strategy == "adaptive") phase_.adaptive.emplace(context_, problem_.layout());
+  }
 
   void solve(Solution& solution) {
     try {
@@ -160,6 +162,20 @@ void run(const Job& job, Workspace& workspace, Evaluator& evaluator, const Struc
   }
 }
 
+/// Degenerate problems defeat one rule for μ or the other, but seldom both. The first outcome
+/// stands unless the second is a success.
+void retry_with_other_strategy(const Job& job, Workspace& workspace, Evaluator& evaluator,
+                               const Structure& structure, Solution& solution) {
+  if (structure.layout.bounds.size() == 0) return;
+  SolveOptions options = job.options;
+  options.mu_strategy = options.mu_strategy == "adaptive" ? "monotone" : "adaptive";
+  job.progress.log_remark(concat("Starting again with mu_strategy ", options.mu_strategy, "."));
+  Solution second;
+  run({job.numbers, options, job.warm_start, job.progress, job.statistics}, workspace, evaluator,
+      structure, second);
+  if (second.success()) solution = std::move(second);
+}
+
 /// An objective can run away while the rows are still far from met. The rows alone then tell an
 /// unbounded problem from an infeasible one.
 void check_unbounded(const Job& job, Evaluator& evaluator, Solution& solution) {
@@ -212,6 +228,9 @@ Solution solve_interior_point(Workspace& workspace, const Numbers& numbers,
     // Single precision overflows, and some GPUs give a number where a function has none.
     progress.log_remark("Single precision may be to blame. Starting again on the host alone.");
     run(job, workspace, evaluator, structure, solution);
+  }
+  if (to_string(solution.status) == "failed" && solution.status != Status::kInvalidNumber) {
+    retry_with_other_strategy(job, workspace, evaluator, structure, solution);
   }
   if (solution.status == Status::kUnbounded && solution.primal_infeasibility > kFeasible) {
     check_unbounded(job, evaluator, solution);

@@ -16,6 +16,9 @@ constexpr int kWatchdogTrigger = 10;
 constexpr int kMaxWatchdogSteps = 3;
 constexpr double kWatchdogProgress = 1e-4;
 
+constexpr int kCrawlingRetreats = 3;
+constexpr double kCrawlingProgress = 0.9;
+
 constexpr int kMaxSoftSteps = 10;
 constexpr double kSoftProgress = 1 - 1e-4;
 
@@ -97,10 +100,28 @@ bool LineSearch::take_watchdog_step(Step& step) {
       return true;
     }
   }
-  watchdog_steps_ = 0;
+  watchdog_steps_ = kMaxWatchdogSteps;
+  return retreat(step);
+}
+
+bool LineSearch::retreat(Step& step) {
+  if (std::exchange(watchdog_steps_, 0) == 0) return false;
   restore();
   std::swap(step, saved_step_);
-  return backtrack(step, true) || take_soft_step(step);
+  return !is_crawling() && (backtrack(step, true) || take_soft_step(step));
+}
+
+/// Whether several rounds of short steps and failed trust have left the violation as it was.
+/// Restoration then does better than more of them.
+bool LineSearch::is_crawling() {
+  const double violation = iterate_.point.merit.violation;
+  if (violation <= kTinyStepViolation || violation < kCrawlingProgress * violation_at_retreat_) {
+    retreats_ = 0;
+  }
+  if (retreats_++ == 0) violation_at_retreat_ = violation;
+  if (retreats_ < kCrawlingRetreats) return false;
+  retreats_ = 0;
+  return true;
 }
 
 bool LineSearch::backtrack(const Step& step, bool skip_full_step) {

@@ -28,6 +28,10 @@ class LineSearch {
   /// afterwards. `step` may be overwritten.
   bool advance(Step& step);
 
+  /// Goes back to where steps began to be taken on trust, and moves from there. Returns false if
+  /// none were, or if no length is acceptable.
+  bool retreat(Step& step);
+
   /// Forgets what was learnt about the barrier problem, when it changes.
   void restart();
   /// Ends the heuristics that are under way, when restoration moves the iterate.
@@ -42,6 +46,7 @@ class LineSearch {
   bool try_length(const Step& step, double length);
   bool take_tiny_step(const Step& step);
   bool take_watchdog_step(Step& step);
+  bool is_crawling();
   bool backtrack(const Step& step, bool skip_full_step);
   bool correct_second_order(double length);
   bool take_soft_step(const Step& step);
@@ -70,6 +75,8 @@ class LineSearch {
   int shortened_steps_ = 0;
   int watchdog_steps_ = 0;  // taken on trust since the saved iterate
   int soft_steps_ = 0;
+  int retreats_ = 0;  // since the violation last fell markedly
+  double violation_at_retreat_ = 0;
 };
 
 }  // namespace oarlock::optimize

@@ -16,6 +16,11 @@ struct SolveOptions {
 
   /// The bound on the scaled optimality error.
   double tol = 1e-8;
+  /// What an optimal point also meets, unscaled. A row's violation counts relative to its bound
+  /// where that is above 1, and 1e-6 is demanded even if this is looser.
+  double constr_viol_tol = 1e-6;
+  double dual_inf_tol = 1;
+  double compl_inf_tol = 1e-4;
   /// A solve that stays under this for `acceptable_iter` iterations, or can go no further from
   /// such a point, ends as acceptable. 0 iterations turns the first of these off.
   double acceptable_tol = 1e-6;
@@ -25,6 +30,9 @@ struct SolveOptions {
   double max_wall_time = std::numeric_limits<double>::infinity();
   /// The first barrier parameter.
   double mu_init = 0.1;
+  /// `monotone` lowers it each time its barrier problem is solved, and `adaptive` chooses it anew
+  /// in each iteration for as long as that makes progress.
+  std::string mu_strategy = "monotone";
 
   /// 0 is silent, 1 to 4 print the summary, and 5 and up print each iteration too.
   int print_level = 5;

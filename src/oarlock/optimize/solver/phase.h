@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+
+#include "oarlock/optimize/solver/adaptive_barrier.h"
 #include "oarlock/optimize/solver/line_search.h"
 
 namespace oarlock::optimize {
@@ -33,6 +36,8 @@ class Phase {
   Barrier barrier;
   Newton newton;
   LineSearch line_search;
+  /// Without it, μ only falls.
+  std::optional<AdaptiveBarrier> adaptive;
 
  private:
   bool update_barrier();

@@ -5,7 +5,7 @@
 namespace oarlock::optimize {
 namespace {
 
-constexpr double kComplementarity = 1e-4;
+constexpr double kAcceptableComplementarity = 1e-2;
 constexpr double kDiverged = 1e20;
 
 }  // namespace
@@ -13,7 +13,9 @@ constexpr double kDiverged = 1e20;
 std::optional<Status> Termination::check(const Iterate& iterate) {
   // First, since gradients can fade along the way to infinity.
   if (has_diverged(iterate)) return Status::kUnbounded;
-  if (meets(iterate, {options_.tol, kFeasible, 1, kComplementarity})) return Status::kOptimal;
+  const Tolerances optimal{options_.tol, std::min(kFeasible, options_.constr_viol_tol),
+                           options_.dual_inf_tol, options_.compl_inf_tol};
+  if (meets(iterate, optimal)) return Status::kOptimal;
 
   acceptable_streak_ = is_acceptable(iterate) ? acceptable_streak_ + 1 : 0;
   if (options_.acceptable_iter > 0 && acceptable_streak_ >= options_.acceptable_iter) {
@@ -35,11 +37,12 @@ bool Termination::has_diverged(const Iterate& iterate) {
 }
 
 bool Termination::is_acceptable(const Iterate& iterate) const {
-  return meets(iterate, {options_.acceptable_tol, 100 * kFeasible, 1e10, 100 * kComplementarity});
+  return meets(iterate,
+               {options_.acceptable_tol, 100 * kFeasible, 1e10, kAcceptableComplementarity});
 }
 
 double Termination::complementarity_needed() const {
-  return std::min(options_.tol, kComplementarity * std::abs(problem_.objective_scale()));
+  return std::min(options_.tol, options_.compl_inf_tol * std::abs(problem_.objective_scale()));
 }
 
 bool Termination::meets(const Iterate& iterate, const Tolerances& tolerances) const {
