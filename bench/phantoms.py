@@ -88,9 +88,7 @@ class KnownScan:
 
     def score_direct_inversion(self) -> Score:
         made, invert = self._made, self._scripts["direct_inversion"].invert
-        return self.score(
-            invert(made.displacement, self.mask, made.voxel, made.frequency, DENSITY)
-        )
+        return self.score(invert(made.displacement, self.mask, made.voxel, made.frequency, DENSITY))
 
 
 def _wavelength_mm(modulus: complex, frequency: float) -> float:

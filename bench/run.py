@@ -9,11 +9,14 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import control_suites
 import device_solve_suites
 import distance_suites
 import elastography_suites
 import gpu_suites
+import grid_suites
 import index_suites
+import nl_suites
 import optimize_suites
 from measuring import NotMeasurableError, Result, Settings
 
@@ -33,6 +36,12 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "start": optimize_suites.measure_start,
     "pegase": optimize_suites.measure_pegase,
     "pglib": optimize_suites.measure_pglib,
+    "pglib-typical": grid_suites.measure_typical,
+    "pglib-stressed": grid_suites.measure_stressed,
+    "pyomo": grid_suites.measure_pyomo,
+    "control": control_suites.measure_control,
+    "nl-set": nl_suites.measure_nl_set,
+    "nl-speed": nl_suites.measure_nl_speed,
     "device-chain": device_solve_suites.measure_device_chain,
     "device-grids": device_solve_suites.measure_device_grids,
     "device-large": device_solve_suites.measure_device_large,

@@ -1,0 +1,38 @@
+"""Large problems of control and of variations, beside CasADi with Ipopt and MUMPS."""
+
+import runpy
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from measuring import Result, Settings
+
+EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+# The peer's name, the example's file and function, and the size.
+_PROBLEMS = (
+    ("chain", "cops.py", "chain", 25_000),
+    ("steering", "cops.py", "steering", 20_000),
+    ("torsion", "cops.py", "torsion", 320),
+    ("heated_cube", "heated_cube.py", "build", 38),
+)
+
+
+def measure_control(settings: Settings) -> Iterator[Result]:
+    """Our building and solving, against Ipopt's own time. Each is run once."""
+    import control_peers
+
+    for name, file, function, size in _PROBLEMS:
+        build = runpy.run_path(str(EXAMPLES / file))[function]
+        start = time.perf_counter()
+        model = build(size)
+        ours = model.solve(print_level=0)
+        seconds = time.perf_counter() - start
+        is_solved, objective, peer_seconds = getattr(control_peers, name)(size).solve()
+        error = abs(ours.objective - objective) / max(1, abs(objective))
+        yield Result(
+            f"{name}, {model.nvar:,} variables",
+            f"{ours.status} at {ours.objective:.6g}, {error:.0e} from Ipopt's; {seconds:.2f} s,"
+            f" Ipopt {peer_seconds:.2f} s: {peer_seconds / seconds:.1f}x",
+            "1e-6; 3x",
+            ours.success and is_solved and error <= 1e-6 and peer_seconds >= 3 * seconds,
+        )
