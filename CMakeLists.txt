@@ -24,8 +24,9 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 add_subdirectory(src/oarlock)
+add_subdirectory(apps)
 
-# A wheel holds the extension alone, with the layers linked into it.
+# A wheel holds only the extension and the program, with the layers linked into them.
 if(NOT SKBUILD)
   include(cmake/Library.cmake)
 endif()

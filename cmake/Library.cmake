@@ -22,6 +22,7 @@ set(public_headers
   elastography/signal/shear_strain.h
   elastography/signal/wave_image.h
   optimize/formats/matpower.h
+  optimize/formats/nl.h
   optimize/grid/case.h
   optimize/grid/optimal_power_flow.h
   optimize/model.h

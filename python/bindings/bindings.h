@@ -69,6 +69,7 @@ void bind_elastography(nb::module_& module);
 void bind_modelling(nb::module_& module);
 void bind_solver(nb::module_& module);
 void bind_grid(nb::module_& module);
+void bind_nl(nb::module_& module);
 void bind_elastography_signal(nb::module_& module);
 
 }  // namespace oarlock::python

@@ -42,5 +42,6 @@ NB_MODULE(_native, module) {
   oarlock::python::bind_modelling(module);
   oarlock::python::bind_solver(module);
   oarlock::python::bind_grid(module);
+  oarlock::python::bind_nl(module);
   oarlock::python::bind_elastography_signal(module);
 }

@@ -24,11 +24,19 @@ def pages_with(language):
     return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
 
 
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A folder with the examples, and the commands on the path."""
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    return tmp_path
+
+
 @pytest.mark.parametrize("page", pages_with("python"))
-def test_python_examples(python, page):
+def test_python_examples(python, page, home):
     """The comment after a `print` is a line of its output."""
     source = "\n".join(blocks(page, "python"))
-    finished = python("-c", source, cwd=ROOT)
+    finished = python("-c", source, cwd=home)
     assert finished.returncode == 0, finished.stderr
     promised = re.findall(r"^\s*print\(.*\)  # (.*)$", source, re.M)
     assert promised
@@ -36,12 +44,10 @@ def test_python_examples(python, page):
 
 
 @pytest.mark.parametrize("page", pages_with("sh"))
-def test_command_examples(page, tmp_path):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+def test_command_examples(page, home):
     for line in "".join(blocks(page, "sh")).splitlines():
         if line.startswith("oarlock "):
-            subprocess.run(line, shell=True, check=True, cwd=tmp_path, env={"PATH": path})
+            subprocess.run(line, shell=True, check=True, cwd=home, env={"PATH": os.environ["PATH"]})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -156,6 +156,8 @@ def test_reference_cases_pass_an_independent_check(
 ):
     listing = reference / "data" / table
     rows = list(csv.DictReader(listing.read_text().splitlines()))
+    # The benchmarks solve the larger ones.
+    rows = [row for row in rows if (listing.parent / row["file"]).stat().st_size < 150_000]
     assert rows
     for row in rows:
         case, answer = listing.parent / row["file"], tmp_path / "answer.json"

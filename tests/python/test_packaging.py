@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nl_files import hs071
+
 
 def run(*command, **options):
     finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
@@ -81,6 +83,8 @@ def test_the_wheel_works_alone(root, tmp_path):
         home / "bin/oarlock", "solve", root / "examples/four_bus.m", "--json", cwd=tmp_path
     )
     assert json.loads(report)["status"] == "optimal"
+    (tmp_path / "stub.nl").write_bytes(hs071().encode())
+    assert "Optimal Solution Found" in run(home / "bin/oarlock-nl", "stub", "-AMPL", cwd=tmp_path)
     run(home / "bin/oarlock", "phantom", "scan", "--shape", 9, 9, 9, "--radius", 0, cwd=tmp_path)
     run(home / "bin/oarlock", "invert", "scan_disp.nii.gz", "--out", "maps", cwd=tmp_path)
     assert "research software" in (tmp_path / "maps" / "report.html").read_text()

@@ -19,6 +19,7 @@ class ReverseSweep {
         adjoints_(root + 1, zero_),
         edges_(second_order ? root + 1 : 0) {
     adjoints_[root] = seed;
+    for (Index id = 0; id <= root; ++id) has_branches_ |= graph[id].op == Op::kGuard;
     for (Index id = root; id >= 0; --id) {
       if (!graph[id].has_variable || is_variable(id)) continue;
       if (is_zero(adjoints_[id]) && (!second_order || edges_[id].empty())) continue;
@@ -64,7 +65,12 @@ class ReverseSweep {
   Index plus(Index a, Index b) { return graph_.apply(Op::kAdd, a, b); }
   Index times(Index a, Index b) { return graph_.apply(Op::kMultiply, a, b); }
   Index twice(Index a) { return times(graph_.constant(2), a); }
-  Index chain(const Step& step, int k, Index weight) { return times(step.first[k], weight); }
+  /// A branch that is not taken has the weight 0, and its derivatives may be NaN.
+  Index weighted(Index partial, Index weight) {
+    if (!has_branches_ || graph_.is_constant(partial)) return times(partial, weight);
+    return graph_.apply(Op::kGuard, weight, partial);
+  }
+  Index chain(const Step& step, int k, Index weight) { return weighted(step.first[k], weight); }
   void accumulate(Index& total, Index term) { total = plus(total, term); }
 
   Step step_of(Index id) {
@@ -107,7 +113,7 @@ class ReverseSweep {
     for (int j = 0; j < step.count; ++j) {
       for (int k = j; k < step.count; ++k) {
         const Index pushed = chain(step, k, chain(step, j, own));
-        const Index created = times(step.second[j + k], adjoints_[id]);
+        const Index created = weighted(step.second[j + k], adjoints_[id]);
         add_edge(step.arguments[j], step.arguments[k], plus(pushed, created));
       }
     }
@@ -118,6 +124,7 @@ class ReverseSweep {
   std::vector<Index> adjoints_;
   std::vector<std::map<Index, Index>> edges_;
   Index edge_count_ = 0;
+  bool has_branches_ = false;
 };
 
 }  // namespace

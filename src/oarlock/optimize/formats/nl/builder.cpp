@@ -1,0 +1,93 @@
+#include "oarlock/optimize/formats/nl/builder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "oarlock/optimize/formats/nl/lifting.h"
+#include "oarlock/optimize/formats/nl/shapes.h"
+
+namespace oarlock::optimize::nl {
+namespace {
+
+/// As in Ipopt, a bound this far out is no bound.
+constexpr double kFarBound = 1e19;
+
+Items with_open_bounds(Items items) {
+  for (Index k = 0; k < items.size(); ++k) {
+    if (items.lower[k] == items.upper[k]) continue;
+    if (items.lower[k] <= -kFarBound) items.lower[k] = -kInfinity;
+    if (items.upper[k] >= kFarBound) items.upper[k] = kInfinity;
+  }
+  return items;
+}
+
+/// Each lifted node's variable starts at the node's value.
+void append_lifted(const Problem& problem, std::span<const Index> lifted, Items& variables,
+                   Items& rows) {
+  if (lifted.empty()) return;
+  std::vector<double> x = variables.start;
+  for (std::size_t k = 0; k < x.size(); ++k) {
+    x[k] = std::max(variables.lower[k], std::min(x[k], variables.upper[k]));
+  }
+  const Array<double> values = problem.expressions.evaluate(x);
+  for (const Index node : lifted) {
+    variables.start.push_back(std::isfinite(values[node]) ? values[node] : 0);
+  }
+  variables.lower.resize(variables.size(), -kInfinity);
+  variables.upper.resize(variables.size(), kInfinity);
+  for (auto* part : {&rows.start, &rows.lower, &rows.upper}) {
+    part->resize(part->size() + lifted.size());
+  }
+}
+
+Shapes gather_terms(const Problem& problem, std::span<const Index> lifted) {
+  const Index variables = problem.variables.size();
+  const Index rows = problem.rows.size();
+  std::vector<Index> variable_of(problem.expressions.size(), kNone);
+  std::iota(variable_of.begin(), variable_of.begin() + variables, 0);
+  for (Index k = 0; k < std::ssize(lifted); ++k) variable_of[lifted[k]] = variables + k;
+
+  Shapes shapes(problem.expressions, std::move(variable_of));
+  for (const LinearTerm& term : problem.linear_terms) shapes.add(term);
+  if (problem.objective != kNone) shapes.add(kObjective, problem.objective);
+  for (Index row = 0; row < rows; ++row) shapes.add(row, problem.bodies[row]);
+  for (Index k = 0; k < std::ssize(lifted); ++k) {
+    shapes.add_definition(rows + k, lifted[k]);
+    shapes.add({rows + k, variables + k, -1});
+  }
+  return shapes;
+}
+
+/// The block's first `count` entries.
+std::shared_ptr<const BlockInfo> leading(const Handle& block, Index count) {
+  auto info = std::make_shared<BlockInfo>(*block.info());
+  info->axes = {Range(count)};
+  info->size = count;
+  return info;
+}
+
+}  // namespace
+
+NlModel build(const Problem& problem, const Device& device) {
+  std::vector<Index> roots = problem.bodies;
+  if (problem.objective != kNone) roots.push_back(problem.objective);
+  const std::vector<Index> lifted = choose_lifted(problem.expressions, roots);
+  Items variables = with_open_bounds(problem.variables);
+  Items rows = with_open_bounds(problem.rows);
+  append_lifted(problem, lifted, variables, rows);
+
+  Core core(device, problem.minimize ? Sense::kMinimize : Sense::kMaximize);
+  const Block all_variables =
+      core.add_var(variables.size(), {variables.start, variables.lower, variables.upper, "x"});
+  const Constraint all_rows = core.add_con(0, Range(rows.size()), {rows.lower, rows.upper, "rows"});
+  gather_terms(problem, lifted).emit(core, all_variables, all_rows);
+
+  Model model(core);
+  for (double& dual : rows.start) dual *= dual_sign(problem);
+  model.set(Model::Field::kMultiplierStart, all_rows, rows.start);
+  return {std::move(model), Block(leading(all_variables, problem.variables.size())),
+          Constraint(leading(all_rows, problem.rows.size()))};
+}
+
+}  // namespace oarlock::optimize::nl

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "oarlock/optimize/formats/nl/expressions.h"
+
+namespace oarlock::optimize::nl {
+
+/// The row of the objective's terms.
+inline constexpr Index kObjective = kNone;
+
+struct LinearTerm {
+  Index row;
+  Index variable;
+  double coefficient;
+};
+
+/// Starts and bounds, of the variables or of the rows. A row starts at a dual value, in AMPL's
+/// sign.
+struct Items {
+  Index size() const { return static_cast<Index>(start.size()); }
+
+  std::vector<double> start;
+  std::vector<double> lower;
+  std::vector<double> upper;
+};
+
+/// What a .nl file says. Of several objectives it keeps the first.
+struct Problem {
+  /// Numbers of the first line, which the answer must repeat.
+  std::vector<int> options;
+  double bound_tolerance = 0;
+
+  bool minimize = true;
+  Items variables;
+  Items rows;
+  Expressions expressions;
+  Index objective = kNone;    ///< the nonlinear part, if there is an objective
+  std::vector<Index> bodies;  ///< the nonlinear part of each row
+  std::vector<LinearTerm> linear_terms;
+  /// The entries of each suffix on the variables, by its name.
+  std::map<std::string, std::vector<std::pair<Index, double>>, std::less<>> variable_suffixes;
+};
+
+/// Whether the first line carries `bound_tolerance`.
+inline bool has_bound_tolerance(const Problem& problem) {
+  return problem.options.size() > 1 && problem.options[1] == 3;
+}
+
+}  // namespace oarlock::optimize::nl

@@ -1,0 +1,132 @@
+#include "oarlock/optimize/formats/nl/scanner.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+
+#include "oarlock/core/error.h"
+#include "oarlock/core/text.h"
+
+namespace oarlock::optimize::nl {
+namespace {
+
+constexpr std::string_view kTruncated = "the file ends early; it may be truncated";
+
+bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
+bool is_line_end(char letter) { return letter == '\n' || letter == '\r'; }
+bool ends_token(char letter) { return is_blank(letter) || is_line_end(letter) || letter == '#'; }
+
+}  // namespace
+
+void Scanner::turn_binary(bool is_big_endian) {
+  is_binary_ = true;
+  swaps_bytes_ = is_big_endian != (std::endian::native == std::endian::big);
+}
+
+bool Scanner::at_end() {
+  while (!is_binary_ && !has_more_on_line() && remaining() > 0) end_line();
+  token_ = at_;
+  return remaining() == 0;
+}
+
+bool Scanner::has_more_on_line() {
+  while (remaining() > 0 && is_blank(bytes_[at_])) ++at_;
+  return remaining() > 0 && !ends_token(bytes_[at_]);
+}
+
+void Scanner::end_line() {
+  if (is_binary_) return;
+  while (remaining() > 0 && !is_line_end(bytes_[at_])) ++at_;
+  at_ += bytes_.substr(at_).starts_with("\r\n") ? 2 : std::min<std::size_t>(1, remaining());
+}
+
+char Scanner::letter() {
+  if (at_end()) fail(kTruncated);
+  return bytes_[at_++];
+}
+
+void Scanner::begin_token() {
+  const bool has_more = has_more_on_line();
+  token_ = at_;
+  if (!has_more) fail(remaining() == 0 ? kTruncated : "the line ends early");
+}
+
+std::string_view Scanner::take(std::size_t count) {
+  token_ = at_;
+  if (count > remaining()) fail(kTruncated);
+  at_ += count;
+  return bytes_.substr(token_, count);
+}
+
+template <class Number>
+Number Scanner::binary_number() {
+  std::array<char, sizeof(Number)> raw{};
+  std::memcpy(raw.data(), take(raw.size()).data(), raw.size());
+  if (swaps_bytes_) std::reverse(raw.begin(), raw.end());
+  return std::bit_cast<Number>(raw);
+}
+
+template <class Number>
+Number Scanner::text_number(const char* what) {
+  begin_token();
+  const char* const first = bytes_.data() + at_ + (bytes_[at_] == '+' ? 1 : 0);
+  const char* const last = bytes_.data() + bytes_.size();
+  Number number{};
+  const auto [end, error] = std::from_chars(first, last, number);
+  if (error == std::errc::result_out_of_range) fail("the number is out of range");
+  if (error != std::errc() || (end != last && !ends_token(*end))) fail(concat("expected ", what));
+  at_ = end - bytes_.data();
+  return number;
+}
+
+std::int64_t Scanner::integer(int bytes) {
+  if (!is_binary_) return text_number<std::int64_t>("a whole number");
+  return bytes == 2 ? binary_number<std::int16_t>() : binary_number<std::int32_t>();
+}
+
+Index Scanner::index(std::int64_t limit, const char* what) {
+  const std::int64_t number = integer();
+  if (number < 0 || number >= limit) {
+    fail(concat("there is no ", what, " ", number, "; the file has ", limit));
+  }
+  return static_cast<Index>(number);
+}
+
+Index Scanner::count(const char* what) {
+  const std::int64_t number = integer();
+  if (number < 0 || static_cast<std::size_t>(number) > remaining()) {
+    fail(concat("the rest of the file cannot hold ", number, " ", what, "; it may be truncated"));
+  }
+  return static_cast<Index>(number);
+}
+
+double Scanner::real() {
+  const double number = is_binary_ ? binary_number<double>() : text_number<double>("a number");
+  if (std::isnan(number)) fail("a number is NaN");
+  return number;
+}
+
+double Scanner::finite(const char* what) {
+  const double number = real();
+  if (std::isinf(number)) fail(concat(what, " is infinite"));
+  return number;
+}
+
+std::string_view Scanner::name() {
+  if (is_binary_) return take(count("letters"));
+  begin_token();
+  while (remaining() > 0 && !ends_token(bytes_[at_])) ++at_;
+  return bytes_.substr(token_, at_ - token_);
+}
+
+void Scanner::fail(std::string_view reason) const {
+  if (is_binary_) throw FormatError(concat(source_, ": offset ", token_, ": ", reason));
+  const std::string_view before = bytes_.substr(0, token_);
+  const auto ends = std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r'));
+  throw FormatError(concat(source_, ":", ends + 1, ": ", reason));
+}
+
+}  // namespace oarlock::optimize::nl

@@ -1,0 +1,252 @@
+"""The reader of .nl files, against closed forms and finite differences."""
+
+import gzip
+import json
+import math
+
+import numpy as np
+import pytest
+
+import oarlock.optimize as exa
+from nl_files import FREE, Nl, hs071
+
+HS071 = 17.0140173
+
+
+@pytest.fixture
+def read(write):
+    def read_model(content, backend=None):
+        data = content.encode() if isinstance(content, Nl | str) else content
+        return exa.read_nl(write(data, "model.nl"), backend)
+
+    return read_model
+
+
+def differences(function, x, step=1e-5):
+    moves = step * np.eye(len(x))
+    return np.array([(function(x + move) - function(x - move)) / (2 * step) for move in moves])
+
+
+def full_hessian(model, x):
+    lower = np.tril(model.hessian(x, np.zeros(model.ncon)).toarray())
+    return lower + np.tril(lower, -1).T
+
+
+@pytest.mark.parametrize("order", [None, "<", ">"])
+def test_text_and_binary_give_the_published_optimum(read, order):
+    model = read(hs071().encode(order))
+    solution = model.solve(print_level=0)
+    assert solution.objective == pytest.approx(HS071, abs=1e-6)
+    assert solution[model.x] == pytest.approx([1, 4.7429996, 3.8211500, 1.3794083], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace(b"\n", b"\r\n"),
+        lambda text: text.replace(b"\n", b"\t# remark\n\n"),
+        lambda text: b"\xef\xbb\xbf" + text.rstrip(),
+        lambda text: text.decode().encode("utf-16"),
+        gzip.compress,
+    ],
+)
+def test_a_file_as_people_save_it(read, saved):
+    assert read(saved(hs071().encode())).solve(print_level=0).objective == pytest.approx(HS071)
+
+
+PRODUCT = (2, "v0", "v1")
+FUNCTIONS = [
+    "tanh",
+    "tan",
+    "sqrt",
+    "sinh",
+    "sin",
+    "log10",
+    "log",
+    "exp",
+    "cosh",
+    "cos",
+    "atanh",
+    "-",
+    "atan",
+    "asinh",
+    "asin",
+    "-",
+    "acos",
+]
+OPERATORS = [
+    *[
+        ((code, PRODUCT), lambda a, b, name=name: getattr(math, name)(a * b))
+        for code, name in enumerate(FUNCTIONS, 37)
+        if name != "-"
+    ],
+    ((52, (3, "v1", "v0")), lambda a, b: math.acosh(b / a)),
+    ((48, "v0", "v1"), math.atan2),
+    ((5, "v0", "v1"), math.pow),
+    ((76, PRODUCT, 2.5), lambda a, b: (a * b) ** 2.5),
+    ((77, (1, "v0", "v1")), lambda a, b: (a - b) ** 2),
+    ((78, 3, PRODUCT), lambda a, b: 3 ** (a * b)),
+    ((3, (16, (0, PRODUCT, 2)), 4), lambda a, b: -(a * b + 2) / 4),
+    ((15, (16, PRODUCT)), lambda a, b: a * b),
+    ((6, "v1", PRODUCT), lambda a, b: b - a * b),
+    ((4, (16, "v1"), "v0"), lambda a, b: math.fmod(-b, a)),
+    ((2, "v0", (55, (16, "v1"), "v0")), lambda a, b: a * math.trunc(-b / a)),
+    ((2, (13, (3, "v1", "v0")), (14, "v0")), lambda a, b: math.floor(b / a) * math.ceil(a)),
+    ((11, "v0", PRODUCT, "v1"), lambda a, b: a * b),
+    ((12, "v0", PRODUCT, "v1"), lambda a, b: b),
+    ((64, -1, -2, 3, 0.5, 7, "v1"), lambda a, b: 3 * 0.5 + 7 * (b - 0.5)),
+    ((2, "v0", (44, (43, 2))), lambda a, b: 2 * a),
+]
+
+
+@pytest.mark.parametrize(("expression", "truth"), OPERATORS)
+def test_operators(read, expression, truth):
+    model, x = read(Nl([FREE] * 2, expression)), np.array([0.3, 0.8])
+    assert model.objective(x) == pytest.approx(truth(*x), rel=1e-14)
+    assert model.gradient(x) == pytest.approx(differences(lambda at: truth(*at), x), abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("condition", "truth"),
+    [
+        ((22, "v0", "v1"), lambda a, b: a < b),
+        ((23, "v0", "v1"), lambda a, b: a <= b),
+        ((24, "v0", "v1"), lambda a, b: a == b),
+        ((28, "v0", "v1"), lambda a, b: a >= b),
+        ((29, "v0", "v1"), lambda a, b: a > b),
+        ((30, "v0", "v1"), lambda a, b: a != b),
+        ((20, (29, "v0", 1), (29, "v1", 1)), lambda a, b: a > 1 or b > 1),
+        ((21, (29, "v0", 0), (34, (29, "v1", 1))), lambda a, b: a > 0 and not b > 1),
+        ((70, "v0", "v1", 1), lambda a, b: a and b),
+        ((71, "v0", "v1", 0), lambda a, b: a or b),
+        (0, lambda a, b: False),
+    ],
+)
+def test_conditions(read, condition, truth):
+    model = read(Nl([FREE] * 2, (35, condition, 5, 7)))
+    for x in np.ndindex(3, 3):
+        assert model.objective(x) == (5 if truth(*x) else 7)
+
+
+@pytest.mark.parametrize("backend", ["serial", "opencl"])
+def test_the_branch_that_is_not_taken_may_be_undefined(read, backend):
+    def truth(x):
+        return math.sin(x[1] * (math.sqrt(x[0] * x[1]) if x[0] > 0 else math.log(-x[0]) ** 2))
+
+    branches = (35, (29, "v0", 0), (39, PRODUCT), (5, (43, (16, "v0")), 2))
+    model = read(Nl([FREE] * 2, (41, (2, "v1", branches))), backend)
+    for x in np.array([[0.7, 1.3], [-0.4, 1.1]]):
+        assert model.objective(x) == pytest.approx(truth(x))
+        assert model.gradient(x) == pytest.approx(differences(truth, x), abs=1e-7)
+        assert full_hessian(model, x) == pytest.approx(differences(model.gradient, x), abs=1e-6)
+
+
+def test_terms_of_one_shape_keep_their_own_variables_and_constants(read):
+    rng = np.random.default_rng(0)
+    places, numbers = rng.integers(0, 4, (60, 2)), rng.uniform(0.5, 2, (60, 2)).round(1)
+    terms = [
+        (2, a, (5, (0, f"v{i}", (2, f"v{j}", f"v{j}")), b))
+        for (i, j), (a, b) in zip(places, numbers, strict=True)
+    ]
+    rows = [((54, *terms[k::5]), (0, None)) for k in range(5)]
+    model, x = read(Nl([FREE] * 4, rows=rows, jacobian={2: [(1, -3.0)]})), rng.uniform(1, 2, 4)
+    values = numbers[:, 0] * (x[places[:, 0]] + x[places[:, 1]] ** 2) ** numbers[:, 1]
+    expected = values.reshape(-1, 5).sum(axis=0) - [0, 0, 3 * x[1], 0, 0]
+    assert model.constraints(x) == pytest.approx(expected, rel=1e-13)
+
+
+def test_a_function_of_a_long_sum_stays_sparse(read):
+    count = 20_000
+    names = [f"v{k}" for k in range(count)]
+    objective = (54, (5, (1, (54, *names), count + 1), 2), *[(5, name, 2) for name in names])
+    model = read(Nl([FREE] * count, objective))
+    solution = model.solve(print_level=0)
+    assert model.nnzh < 2 * count
+    assert solution[model.x] == pytest.approx(np.ones(count))
+    assert solution.objective == pytest.approx(count + 1)
+
+
+def test_a_long_sum_in_a_branch_is_evaluated_only_there(read):
+    logs = (54, *[(43, f"v{k}") for k in range(200)])
+    objective = (
+        54,
+        (35, (29, "v0", 0), (5, logs, 2), 0),
+        *[(77, (0, f"v{k}", 2)) for k in range(200)],
+    )
+    solution = read(Nl([FREE] * 200, objective, start=[-1] * 200)).solve(print_level=0)
+    assert solution.x == pytest.approx(np.full(200, -2))
+
+
+def test_a_chain_of_defined_variables_is_not_copied_out(read):
+    """Each is the mean of the one before and itself, so their tree has 2^3000 leaves."""
+    count = 3000
+    defined = [([], (3, (0, f"v{k}", f"v{k}"), 2)) for k in range(count)]
+    model = read(Nl([FREE], (5, (1, f"v{count}", 3), 2), defined=defined))
+    assert model.solve(print_level=0)[model.x] == pytest.approx([3])
+
+
+def test_a_maximum_and_its_starting_duals(read):
+    disc = (0, (77, "v0"), (77, "v1")), (None, 2)
+    problem = Nl([FREE] * 2, 7, [disc], gradient=[(0, 1.0), (1, 1.0)], duals=[0.4], maximize=True)
+    model = read(problem)
+    assert model.y0 == [0.4]
+    solution = model.solve(print_level=0)
+    assert solution.objective == pytest.approx(9)
+    assert solution.multipliers(model.rows) == pytest.approx([0.5])
+
+
+def test_nesting_has_a_limit_and_needs_no_stack(read):
+    head, tail = Nl([FREE], "v0").encode().split(b"v0\n")
+    assert read(head + b"o16\n" * 1_000_000 + b"v0\n" + tail).objective([2]) == 2
+    assert read(head + b"o15\n" * 20_000 + b"v0\n" + tail).objective([-2]) == 2
+    with pytest.raises(ValueError, match="deeper than the limit of 1000000"):
+        read(head + b"o16\n" * 1_000_001 + b"v0\n" + tail)
+
+
+@pytest.mark.parametrize(
+    ("line", "text", "message"),
+    [
+        (1, "function mpc", r":1: this is no \.nl file"),
+        (2, "4 2 1 0 0 3", ":2: logical constraints are not supported"),
+        (2, "2000000000 2 1 0 0", ":2: the file is too short for 2000000003 variables"),
+        (2, "4 -2 1", ":2: a count is out of range"),
+        (3, "0 0 1 0 0 0", ":3: complementarity constraints are not supported"),
+        (7, "0 1 0 0 2", ":7: integer variables are not supported, and the model has 3"),
+        (8, "5 1", "counts 5 entries of the Jacobian, but there are 0"),
+        (10, "2000000000 0 0 0 0", ":10: the file is too short"),
+        (11, "F0 1 -1 gsl_cdf", ":11: imported functions are not supported.*'gsl_cdf'"),
+        (11, "S0 1 sosno", ":11: special ordered sets"),
+        (11, "V4 2000000000 0", ":11: the rest of the file cannot hold 2000000000 terms"),
+        (12, "0 one", ":12: expected a number"),
+        (12, "0 nan", ":12: a number is NaN"),
+        (12, "9 1", ":12: there is no variable 9"),
+        (14, "v4", ":14: variable 4 is used before its definition"),
+        (15, "C1", "given twice"),
+        (16, "o74", ":16: the operator 'alldiff' is not supported"),
+        (16, "o99", ":16: there is no operator 99"),
+    ],
+)
+def test_bad_files(read, line, text, message):
+    lines = hs071().encode().decode().splitlines()
+    lines[line - 1] = text
+    with pytest.raises(ValueError, match=message):
+        read("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("order", "place"), [(None, r"nl:\d+: "), ("<", r"nl:(\d+| offset \d+): ")]
+)
+def test_every_cut_is_refused_with_its_place(read, order, place):
+    whole = hs071().encode(order)
+    # In text, a cut within the last number leaves a number.
+    for size in range(len(whole) - (0 if order else 4)):
+        with pytest.raises(ValueError, match=place):
+            read(whole[:size])
+
+
+def test_the_command_writes_the_files_variables(python, write, tmp_path):
+    out = tmp_path / "out.json"
+    path = write(hs071().encode(), "hs071.nl")
+    finished = python("-m", "oarlock", "solve", path, "--json", "--solution", out)
+    assert json.loads(finished.stdout)["objective"] == pytest.approx(HS071)
+    assert json.loads(out.read_text())["x"] == pytest.approx([1, 4.743, 3.82115, 1.379408])
