@@ -21,6 +21,7 @@ struct BlockInfo {
   std::vector<Range> axes;
   std::size_t offset;
   std::size_t size;
+  std::string name{};  ///< as it was given, or empty
 };
 
 class Handle {

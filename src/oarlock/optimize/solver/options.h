@@ -7,6 +7,7 @@
 
 namespace oarlock::optimize {
 
+struct IterationReport;
 struct Solution;
 
 /// Where Ipopt has an option, the name and the default are its own.
@@ -33,6 +34,8 @@ struct SolveOptions {
   /// Called often, on the solving thread. It stops the solve by throwing, and the exception
   /// reaches the caller of `solve`.
   std::function<void()> poll{};
+  /// Sees the start and each iterate, on the solving thread. Returning false stops the solve.
+  std::function<bool(const IterationReport&)> on_iteration{};
 
   /// What factors the Newton systems of a model on a GPU: `ldl` (our own, there), `cudss`, `host`,
   /// or `auto` for cuDSS where it works and else `ldl`. If `cudss` cannot, it is a DeviceError.
