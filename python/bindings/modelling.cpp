@@ -1,3 +1,5 @@
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -9,6 +11,8 @@
 #include "bindings.h"
 #include "oarlock/optimize/model/core.h"
 #include "oarlock/optimize/model/expr_node.h"
+#include "oarlock/optimize/model/substitution.h"
+#include "oracles.h"
 
 namespace oarlock::python {
 namespace {
@@ -82,15 +86,38 @@ void bind_index_set(nb::module_& module) {
       .def_prop_ro("axes", [](const IndexSet& self) { return axes_of(self.axes()); });
 }
 
+/// A handle of no core. A recipe traces with it, and replaces it at each build.
+template <class Draft>
+Draft draft_handle(BlockInfo::Kind kind, const Axes& axes, const std::string& label) {
+  std::size_t size = 1;
+  for (const Range& axis : ranges_of(axes)) size *= axis.size();
+  return Draft(std::make_shared<BlockInfo>(BlockInfo{{}, kind, label, ranges_of(axes), 0, size}));
+}
+
 void bind_handles(nb::module_& module) {
+  using Kind = BlockInfo::Kind;
   nb::class_<Handle>(module, "Handle")
       .def_prop_ro("size", &Handle::size)
+      .def_prop_ro("offset", &Handle::offset)
       .def_prop_ro("axes", [](const Handle& self) { return axes_of(self.axes()); });
   nb::class_<Block, Handle>(module, "Block")
+      .def_static("draft",
+                  [](const Axes& axes, const std::string& label, bool is_parameter) {
+                    return draft_handle<Block>(is_parameter ? Kind::kParameter : Kind::kVariable,
+                                               axes, label);
+                  })
       .def_prop_ro("is_parameter", &Block::is_parameter)
       .def("at", &Block::at);
   nb::class_<Constraint, Handle>(module, "Constraint")
+      .def_static("draft",
+                  [](const Axes& axes, const std::string& label) {
+                    return draft_handle<Constraint>(Kind::kConstraint, axes, label);
+                  })
       .def_prop_ro("first_row", &Constraint::first_row);
+  nb::class_<Substitution>(module, "Substitution")
+      .def(nb::init<>())
+      .def("replace", &Substitution::replace, nb::keep_alive<1, 2>())
+      .def("applied_to", &Substitution::applied_to);
 }
 
 void bind_core(nb::module_& module) {
@@ -114,6 +141,7 @@ void bind_core(nb::module_& module) {
               const Data& upper, const std::string& name) {
              return self.add_con(body, over, {values_of(lower), values_of(upper), name});
            })
+      .def("add_oracle", &Core::add_oracle)
       .def("add_terms", [](Core& self, const Constraint& rows, const Expr& row, const Expr& term,
                            const IndexSet& over) { self.add_terms(rows, row, term, over); });
 }
@@ -124,6 +152,7 @@ void bind_modelling(nb::module_& module) {
   bind_expr(module);
   bind_index_set(module);
   bind_handles(module);
+  bind_oracles(module);
   bind_core(module);
 }
 

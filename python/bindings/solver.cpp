@@ -2,6 +2,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
@@ -16,8 +17,10 @@ namespace {
 using namespace optimize;
 
 Solution solve(const Model& model, SolveOptions options, const Solution* warm_start,
-               std::function<void(std::string_view)> log) {
+               std::function<void(std::string_view)> log,
+               std::function<bool(IterationReport)> on_iteration) {
   options.log = std::move(log);
+  options.on_iteration = std::move(on_iteration);
   options.warm_start = warm_start;
   options.download = false;
   options.poll = SignalPoll();
@@ -58,6 +61,42 @@ std::vector<std::pair<Memory, std::size_t>> vectors_on_device(const Solution& so
   return vectors;
 }
 
+/// Enough of a solution for a warm start.
+Solution solution_with(const InputArray<double>& x, const InputArray<double>& y,
+                       const InputArray<double>& z_lower, const InputArray<double>& z_upper) {
+  Solution solution;
+  solution.x.assign(x.data(), x.data() + x.size());
+  solution.y.assign(y.data(), y.data() + y.size());
+  solution.z_lower.assign(z_lower.data(), z_lower.data() + z_lower.size());
+  solution.z_upper.assign(z_upper.data(), z_upper.data() + z_upper.size());
+  return solution;
+}
+
+void bind_reports(nb::module_& module) {
+  nb::class_<SolveStatistics::Calls>(module, "Calls")
+      .def_ro("count", &SolveStatistics::Calls::count)
+      .def_ro("seconds", &SolveStatistics::Calls::seconds);
+
+  nb::class_<IterationReport>(module, "IterationReport")
+      .def_ro("iteration", &IterationReport::iteration)
+      .def_ro("objective", &IterationReport::objective)
+      .def_ro("primal_infeasibility", &IterationReport::primal_infeasibility)
+      .def_ro("dual_infeasibility", &IterationReport::dual_infeasibility)
+      .def_ro("mu", &IterationReport::mu)
+      .def_ro("is_restoration", &IterationReport::is_restoration)
+      .def_ro("seconds", &IterationReport::seconds)
+      .def("x", [](const IterationReport& self) { return to_numpy(self.x); });
+
+  nb::class_<FaultyRow>(module, "FaultyRow")
+      .def_ro("row", &FaultyRow::row)
+      .def_ro("value", &FaultyRow::value)
+      .def_ro("lower", &FaultyRow::lower)
+      .def_ro("upper", &FaultyRow::upper)
+      .def_ro("name", &FaultyRow::name)
+      .def_ro("index", &FaultyRow::index)
+      .def_ro("description", &FaultyRow::description);
+}
+
 void bind_solution(nb::module_& module) {
   nb::enum_<Status>(module, "Status")
       .value("OPTIMAL", Status::kOptimal)
@@ -69,19 +108,27 @@ void bind_solution(nb::module_& module) {
       .value("SMALL_STEP", Status::kSmallStep)
       .value("RESTORATION_FAILED", Status::kRestorationFailed)
       .value("INVALID_NUMBER", Status::kInvalidNumber)
-      .value("STEP_FAILED", Status::kStepFailed);
+      .value("STEP_FAILED", Status::kStepFailed)
+      .value("STOPPED", Status::kStopped);
 
   nb::class_<SolveStatistics>(module, "SolveStatistics")
       .def_ro("factorizations", &SolveStatistics::factorizations)
       .def_ro("pivot_searches", &SolveStatistics::pivot_searches)
       .def_ro("host_steps", &SolveStatistics::host_steps)
       .def_ro("triangular_solves", &SolveStatistics::triangular_solves)
+      .def_ro("objective", &SolveStatistics::objective)
+      .def_ro("gradient", &SolveStatistics::gradient)
+      .def_ro("constraints", &SolveStatistics::constraints)
+      .def_ro("jacobian", &SolveStatistics::jacobian)
+      .def_ro("hessian", &SolveStatistics::hessian)
       .def_ro("evaluation_seconds", &SolveStatistics::evaluation_seconds)
       .def_ro("factor_seconds", &SolveStatistics::factor_seconds)
       .def_ro("triangular_seconds", &SolveStatistics::triangular_seconds);
 
   nb::class_<Solution>(module, "Solution")
+      .def_static("of_vectors", solution_with)
       .def_ro("status", &Solution::status)
+      .def_ro("faulty_rows", &Solution::faulty_rows)
       .def_ro("objective", &Solution::objective)
       .def_ro("iterations", &Solution::iterations)
       .def_ro("primal_infeasibility", &Solution::primal_infeasibility)
@@ -128,6 +175,35 @@ auto evaluate_on_device(const Model& model, const Memory& x, std::size_t count) 
   }
 }
 
+using IndexArray = nb::ndarray<nb::numpy, int, nb::ndim<1>>;
+using Triplets = std::tuple<OutputArray, IndexArray, IndexArray>;
+
+/// The values, the rows and the columns.
+Triplets triplets_of(std::vector<Model::Entry> found) {
+  const std::size_t count = found.size();
+  std::vector<double> values(count);
+  std::ranges::transform(found, values.begin(), &Model::Entry::value);
+  found.resize(count + 1);  // so that an empty matrix has an address too
+  auto entries = std::make_unique<std::vector<Model::Entry>>(std::move(found));
+  Model::Entry& first = entries->front();
+  const nb::capsule owner(entries.release(), [](void* vector) noexcept {
+    delete static_cast<std::vector<Model::Entry>*>(vector);
+  });
+  constexpr std::int64_t kStride = sizeof(Model::Entry) / alignof(int);
+  return {to_numpy(values), IndexArray(&first.row, {count}, owner, {kStride}),
+          IndexArray(&first.column, {count}, owner, {kStride})};
+}
+
+Triplets jacobian_triplets(const Model& model, const InputArray<double>& x) {
+  return triplets_of(without_gil([&] { return model.jacobian(span_of(x)); }));
+}
+
+Triplets hessian_triplets(const Model& model, const InputArray<double>& x,
+                          const InputArray<double>& y, double objective_weight) {
+  return triplets_of(
+      without_gil([&] { return model.hessian(span_of(x), span_of(y), objective_weight); }));
+}
+
 void bind_model(nb::module_& module) {
   using Field = Model::Field;
   nb::enum_<Field>(module, "Field")
@@ -145,11 +221,19 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("ncon", &Model::ncon)
       .def_prop_ro("nnzj", &Model::nnzj)
       .def_prop_ro("nnzh", &Model::nnzh)
+      .def_prop_ro("distinct_nnzj", &Model::distinct_nnzj)
+      .def_prop_ro("distinct_nnzh", &Model::distinct_nnzh)
       .def_prop_ro("minimize", &Model::minimize)
       .def("objective", evaluate<&Model::objective>)
       .def("gradient", evaluate<&Model::gradient>)
       .def("constraints", evaluate<&Model::constraints>)
       .def("violation", evaluate<&Model::violation>)
+      .def("jacobian", jacobian_triplets)
+      .def("hessian", hessian_triplets)
+      .def("check_oracles",
+           [](const Model& self, const InputArray<double>& x, double tolerance) {
+             return without_gil([&] { return self.check_oracles(span_of(x), tolerance); });
+           })
       .def_prop_ro("device", [](const Model& self) { return self.device(); })
       .def("objective_on_device", evaluate_on_device<&Model::objective_on_device>, Unlocked())
       .def("gradient_on_device", evaluate_on_device<&Model::gradient_on_device>, Unlocked())
@@ -169,13 +253,14 @@ void bind_model(nb::module_& module) {
            [](Model& self, Field field, const Handle& handle, const InputArray<double>& values) {
              self.set(field, handle, span_of(values));
            })
-      .def("solve", solve, nb::arg(), nb::arg().none(), nb::arg());
+      .def("solve", solve, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace
 
 void bind_solver(nb::module_& module) {
   bind_options(module);
+  bind_reports(module);
   bind_solution(module);
   bind_model(module);
   module.def(

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/optimize/model/oracles/derivative_check.h"
 #include "oarlock/optimize/number_store.h"
 #include "oarlock/optimize/solver/interior_point.h"
 
@@ -20,6 +21,16 @@ std::vector<Model::Entry> entries_of(const IndexLists& columns, const std::vecto
       entries.push_back({row, column, values[entries.size()]});
   }
   return entries;
+}
+
+std::size_t declared_terms(const Program& program, const Pass& pass,
+                           std::optional<Oracle::Positions> Oracle::*member) {
+  std::size_t count = pass.tape_terms;
+  for (const Pass::OraclePart& part : pass.oracles) {
+    const auto& pattern = *program.oracles[part.oracle].oracle.*member;
+    if (pattern) count += pattern->size();
+  }
+  return count;
 }
 
 }  // namespace
@@ -94,11 +105,28 @@ Model::~Model() = default;
 
 std::size_t Model::nvar() const { return state_->program.variables; }
 std::size_t Model::ncon() const { return state_->program.rows; }
-std::size_t Model::nnzj() const { return state_->program.jacobian.terms; }
-std::size_t Model::nnzh() const { return state_->program.hessian.terms; }
 bool Model::minimize() const { return state_->minimize; }
 const Device& Model::device() const { return state_->device; }
 const Device& Model::vector_device() const { return state_->vector_device; }
+
+std::size_t Model::nnzj() const {
+  return declared_terms(state_->program, state_->program.jacobian, &Oracle::jacobian_pattern);
+}
+
+std::size_t Model::nnzh() const {
+  return declared_terms(state_->program, state_->program.hessian, &Oracle::hessian_pattern);
+}
+
+std::size_t Model::distinct_nnzj() const { return state_->program.jacobian_columns.items.size(); }
+
+std::size_t Model::distinct_nnzh() const {
+  const Program& program = state_->program;
+  std::size_t count = program.hessian_columns.items.size();
+  for (Index k = 0; k < program.variables; ++k) {
+    if (!program.hessian_diagonal_terms[k].empty()) ++count;
+  }
+  return count;
+}
 
 double Model::objective(std::span<const double> x) const {
   return objective_on_device(state_->upload(x));
@@ -158,6 +186,11 @@ std::vector<Model::Entry> Model::hessian(std::span<const double> x, std::span<co
   require_size("y", ncon(), y.size());
   require_size("x", nvar(), x.size());
   const Program& program = state_->program;
+  for (const Pass::OraclePart& part : program.hessian.oracles) {
+    if (program.oracles[part.oracle].has_exact_hessian()) continue;
+    throw std::invalid_argument(
+        concat("hessian: oracle ", part.oracle, " has only a quasi-Newton estimate of its own"));
+  }
   const Buffer<double> diagonal(vector_device(), nvar());
   const Buffer<double> lower(vector_device(), program.hessian_columns.items.size());
   state_->run([&](Workspace& workspace, const Numbers& numbers) {
@@ -171,6 +204,15 @@ std::vector<Model::Entry> Model::hessian(std::span<const double> x, std::span<co
     if (!program.hessian_diagonal_terms[k].empty()) entries.push_back({k, k, on_diagonal[k]});
   }
   return entries;
+}
+
+std::vector<DerivativeMismatch> Model::check_oracles(std::span<const double> x,
+                                                     double tolerance) const {
+  require_size("x", nvar(), x.size());
+  if (!(tolerance > 0)) {
+    throw std::invalid_argument(concat("the tolerance must be positive, not ", tolerance));
+  }
+  return find_mismatches(state_->program.oracles, x, tolerance);
 }
 
 std::span<const double> Model::get(Field field) const { return state_->store.get(field); }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "oarlock/optimize/model/core.h"
+#include "oarlock/optimize/model/oracle.h"
 #include "oarlock/optimize/solver/options.h"
 #include "oarlock/optimize/solver/solution.h"
 
@@ -43,8 +44,12 @@ class Model {
   std::size_t nvar() const;
   std::size_t ncon() const;
   /// The terms of the Jacobian and of one triangle of the Hessian. Several may share a position.
+  /// An oracle adds the length of the pattern that it was given.
   std::size_t nnzj() const;
   std::size_t nnzh() const;
+  /// The positions that those two matrices have.
+  std::size_t distinct_nnzj() const;
+  std::size_t distinct_nnzh() const;
   bool minimize() const;
   const Device& device() const;
   /// Where its vectors are: on its device, or on the CPU if that has no double precision.
@@ -60,8 +65,13 @@ class Model {
   /// Each position once.
   std::vector<Entry> jacobian(std::span<const double> x) const;
   /// The lower triangle of the Hessian of `objective_weight` · f + yᵀc, each position once.
+  /// Throws std::invalid_argument if an oracle has only a quasi-Newton estimate.
   std::vector<Entry> hessian(std::span<const double> x, std::span<const double> y,
                              double objective_weight = 1) const;
+  /// The oracles' derivatives at `x` that are further than `tolerance` · max(1, |estimate|) from
+  /// central differences. A Hessian is checked only if its Jacobian passes.
+  std::vector<DerivativeMismatch> check_oracles(std::span<const double> x,
+                                                double tolerance = 1e-4) const;
 
   /// The result is valid until the next `set`.
   std::span<const double> get(Field field) const;

@@ -6,3 +6,4 @@
 #include "oarlock/optimize/formats/matpower.h"
 #include "oarlock/optimize/grid/optimal_power_flow.h"
 #include "oarlock/optimize/model.h"
+#include "oarlock/optimize/model/oracle.h"

@@ -2,6 +2,7 @@
 
 #include "oarlock/core/error.h"
 #include "oarlock/optimize/model/model_data.h"
+#include "oarlock/optimize/model/oracle.h"
 #include "oarlock/optimize/model/pattern.h"
 
 namespace oarlock::optimize {
@@ -22,7 +23,7 @@ std::shared_ptr<const BlockInfo> describe_block(const ModelData& data, Kind kind
   std::string label = name.empty() ? concat("the ", noun, " block of ", size, " at offset ", offset)
                                    : concat("the ", noun, " block '", name, "'");
   return std::make_shared<BlockInfo>(
-      BlockInfo{data.identity, kind, std::move(label), std::move(axes), offset, size});
+      BlockInfo{data.identity, kind, std::move(label), std::move(axes), offset, size, name});
 }
 
 Array<double> expand(const Values& given, bool allow_infinite, const char* what,
@@ -61,6 +62,11 @@ void add_pattern(ModelData& data, const Expr& body, const IndexSet& over,
                  const std::optional<Pattern::Target>& target) {
   if (over.size() == 0) return;
   data.patterns.push_back(std::make_shared<Pattern>(body, over, data.identity.get(), target));
+}
+
+void require_own_handle(const ModelData& data, const Handle& handle) {
+  if (handle.info()->owner == data.identity) return;
+  throw std::invalid_argument(concat(handle.info()->label, " belongs to another Core"));
 }
 
 }  // namespace
@@ -107,10 +113,18 @@ Constraint Core::add_con(const Expr& body, const IndexSet& over, const Constrain
 
 void Core::add_terms(const Constraint& constraint, const Expr& row, const Expr& term,
                      const IndexSet& over) {
-  if (constraint.info()->owner != data_->identity) {
-    throw std::invalid_argument(concat(constraint.info()->label, " belongs to another Core"));
-  }
+  require_own_handle(*data_, constraint);
   add_pattern(writable(data_), term, over, Pattern::Target{constraint, row});
+}
+
+void Core::add_oracle(Oracle oracle) {
+  if (!oracle.value) throw std::invalid_argument("add_oracle: the oracle has no value callback");
+  for (const Constraint& rows : oracle.rows) require_own_handle(*data_, rows);
+  for (const Block& block : oracle.inputs) {
+    require_own_handle(*data_, block);
+    require_handle(block, Kind::kVariable, data_->identity.get(), data_->variables.size());
+  }
+  writable(data_).oracles.push_back(std::make_shared<Oracle>(std::move(oracle)));
 }
 
 }  // namespace oarlock::optimize

@@ -68,6 +68,7 @@ concept Traceable = std::invocable<Body, Expr> || std::invocable<Body, Expr, Exp
     std::invocable<Body, Expr, Expr, Expr>;
 
 struct ModelData;
+struct Oracle;
 
 /// Collects the variables, objective and constraints from which a Model is built.
 ///
@@ -108,6 +109,9 @@ class Core {
     const auto [row, term] = trace(body);
     add_terms(constraint, row, term, over);
   }
+
+  /// Adds a function that the caller evaluates. Its patterns are checked when a model is built.
+  void add_oracle(Oracle oracle);
 
   /// For the library's own use.
   const std::shared_ptr<ModelData>& data() const { return data_; }

@@ -11,6 +11,13 @@ namespace oarlock::optimize {
 using Vector = BufferView<double>;
 using ConstVector = BufferView<const double>;
 
+/// sign · v vᵀ, for a vector v on the host that is zero but at some variables.
+struct RankOneTerm {
+  double sign;
+  std::span<const Index> variables;
+  std::span<const double> vector;
+};
+
 /// Runs a Program on one device. Matrices come out in the order of the program's entries.
 class Evaluator {
  public:
@@ -26,6 +33,11 @@ class Evaluator {
   /// Of `objective_weight` · f + yᵀc. With a weight of 0 the objective is not evaluated.
   virtual void hessian(ConstVector x, double objective_weight, ConstVector y, Vector diagonal,
                        Vector lower) = 0;
+  /// What the last Hessian has besides its entries. It is valid until the next one.
+  virtual std::span<const RankOneTerm> hessian_rest() const { return {}; }
+
+  /// The scratch array of Pass. An evaluation sums the oracles' terms as it finds them there.
+  virtual Vector terms() = 0;
 
   /// Whether it computes in single precision, which `use_full_precision` ends until `restart`.
   virtual bool is_rough() const { return false; }

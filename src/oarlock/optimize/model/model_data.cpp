@@ -5,24 +5,22 @@
 #include "oarlock/core/error.h"
 
 namespace oarlock::optimize {
-namespace {
 
-/// Names an element by its place, and by its indices where they differ from that.
-std::string describe_entry(std::size_t place, const BlockInfo& block) {
-  std::string indices;
-  if (block.axes.size() > 1 || block.axes.front().start != 0) {
-    std::size_t rest = place;
-    for (const Range& axis : block.axes) {
-      indices += concat(indices.empty() ? " (index " : ", ",
-                        axis.start + static_cast<std::int64_t>(rest % axis.size()));
-      rest /= axis.size();
-    }
-    indices += ")";
+std::vector<std::int64_t> indices_of(std::size_t place, const BlockInfo& block) {
+  std::vector<std::int64_t> indices;
+  for (const Range& axis : block.axes) {
+    indices.push_back(axis.start + static_cast<std::int64_t>(place % axis.size()));
+    place /= axis.size();
   }
-  return concat("entry ", place, indices, " of ", block.label);
+  return indices;
 }
 
-}  // namespace
+std::string describe_entry(std::size_t place, const BlockInfo& block) {
+  const bool differ = block.axes.size() > 1 || block.axes.front().start != 0;
+  const std::string indices =
+      differ ? concat(" (index ", joined(indices_of(place, block), ", "), ")") : "";
+  return concat("entry ", place, indices, " of ", block.label);
+}
 
 void require_numbers(std::span<const double> values, bool allow_infinite, const char* what,
                      const BlockInfo& block) {

@@ -10,6 +10,7 @@
 
 namespace oarlock::optimize {
 
+struct Oracle;
 struct Pattern;
 
 /// The variables, or the constraint rows with their multipliers.
@@ -34,6 +35,7 @@ struct ModelData {
   Array<double> parameters{};
   std::vector<std::shared_ptr<const BlockInfo>> blocks{};
   std::vector<std::shared_ptr<const Pattern>> patterns{};
+  std::vector<std::shared_ptr<const Oracle>> oracles{};
 };
 
 /// The data for a change, copied first if anyone else holds it.
@@ -41,6 +43,12 @@ inline ModelData& writable(std::shared_ptr<ModelData>& data) {
   if (data.use_count() > 1) data = std::make_shared<ModelData>(*data);
   return *data;
 }
+
+/// The indices of the element at this place in a block.
+std::vector<std::int64_t> indices_of(std::size_t place, const BlockInfo& block);
+
+/// Names an element by its place, and by its indices where they differ from that.
+std::string describe_entry(std::size_t place, const BlockInfo& block);
 
 /// Throws std::invalid_argument at the first value that is NaN, or infinite unless that is allowed.
 void require_numbers(std::span<const double> values, bool allow_infinite, const char* what,

@@ -9,18 +9,51 @@ namespace {
 
 enum class Scope { kObjective, kConstraints, kBoth };
 
-Pass make_pass(const ModelData& data, Scope scope, const Tape Pattern::*member) {
+std::vector<PlacedOracle> place_oracles(const ModelData& data) {
+  std::vector<PlacedOracle> placed;
+  placed.reserve(data.oracles.size());
+  for (const auto& oracle : data.oracles) placed.emplace_back(oracle, data.variables.size());
+  return placed;
+}
+
+/// How many terms an oracle has in the pass that runs this tape of each pattern.
+std::size_t terms_of_oracle(const PlacedOracle& oracle, const Tape Pattern::*member) {
+  if (member == &Pattern::value) return oracle.outputs();
+  return member == &Pattern::gradient ? oracle.jacobian.size() : oracle.hessian.size();
+}
+
+/// The program has its patterns and oracles.
+Pass make_pass(const Program& program, Scope scope, const Tape Pattern::*member) {
   Pass pass;
-  for (const auto& pattern : data.patterns) {
-    const Tape& tape = *pattern.*member;
-    if (tape.outputs == 0) continue;
-    if (scope != Scope::kBoth && pattern->is_objective() != (scope == Scope::kObjective)) continue;
-    pass.parts.push_back({pattern.get(), &tape, pass.terms});
+  const auto is_in_scope = [&](bool is_objective) {
+    return scope == Scope::kBoth || is_objective == (scope == Scope::kObjective);
+  };
+  const auto reserve = [&](std::size_t count) {
     // A Hessian's term can be listed twice.
-    const std::size_t terms = pass.terms + std::size_t(tape.outputs) * pattern->elements;
-    pass.terms = checked_index(2 * terms, "half-terms in one model") / 2;
+    const Index end = checked_index(2 * (pass.terms + count), "half-terms in one model") / 2;
+    return std::exchange(pass.terms, end);
+  };
+  for (const auto& pattern : program.patterns) {
+    const Tape& tape = *pattern.*member;
+    if (tape.outputs == 0 || !is_in_scope(pattern->is_objective())) continue;
+    const Index offset = reserve(std::size_t(tape.outputs) * pattern->elements);
+    pass.parts.push_back({pattern.get(), &tape, offset});
+  }
+  pass.tape_terms = pass.terms;
+  for (Index k = 0; k < std::ssize(program.oracles); ++k) {
+    const std::size_t count = terms_of_oracle(program.oracles[k], member);
+    if (count == 0 || !is_in_scope(program.oracles[k].is_objective())) continue;
+    pass.oracles.push_back({k, reserve(count), static_cast<Index>(count)});
   }
   return pass;
+}
+
+/// Calls `visit(oracle, k, term)` for the k-th term of each oracle.
+template <class Visit>
+void for_each_oracle_term(const Program& program, const Pass& pass, const Visit& visit) {
+  for (const Pass::OraclePart& part : pass.oracles) {
+    for (Index k = 0; k < part.terms; ++k) visit(program.oracles[part.oracle], k, part.offset + k);
+  }
 }
 
 /// Calls `visit(pattern, output, first_term)` for each output of each tape.
@@ -70,6 +103,9 @@ void index_gradient(Program& program) {
       const Places& variable = pattern.variables[pattern.gradient_entries[output].first];
       for (Index e = 0, count = pattern.elements; e < count; ++e) emit(variable[e], first + e);
     });
+    for_each_oracle_term(program, program.gradient, [&](const auto& oracle, Index k, Index term) {
+      emit(oracle.variables[oracle.jacobian[k].column], term);
+    });
   });
 }
 
@@ -79,6 +115,9 @@ void index_constraints(Program& program) {
       for (Index e = 0, count = pattern.elements; e < count; ++e)
         emit((*pattern.rows)[e], first + e);
     });
+    for_each_oracle_term(
+        program, program.constraints,
+        [&](const auto& oracle, Index k, Index term) { emit(oracle.rows[k], term); });
   });
 }
 
@@ -89,6 +128,10 @@ void index_jacobian(Program& program) {
       for (Index e = 0, count = pattern.elements; e < count; ++e) {
         emit((*pattern.rows)[e], row_term(variable[e], first + e));
       }
+    });
+    for_each_oracle_term(program, program.jacobian, [&](const auto& oracle, Index k, Index term) {
+      const Oracle::Position at = oracle.jacobian[k];
+      emit(oracle.rows[at.row], row_term(oracle.variables[at.column], term));
     });
   };
   merge_terms(program.rows, enumerate, program.jacobian_columns, program.jacobian_terms);
@@ -106,6 +149,11 @@ void index_hessian(Program& program) {
         const Index j = right[e];
         if (i != j) emit(std::max(i, j), row_term(std::min(i, j), first + e));
       }
+    });
+    for_each_oracle_term(program, program.hessian, [&](const auto& oracle, Index k, Index term) {
+      const Index i = oracle.variables[oracle.hessian[k].row];
+      const Index j = oracle.variables[oracle.hessian[k].column];
+      if (i != j) emit(std::max(i, j), row_term(std::min(i, j), term));
     });
   };
   merge_terms(program.variables, enumerate, program.hessian_columns, program.hessian_terms);
@@ -125,6 +173,12 @@ void index_hessian_diagonal(Program& program) {
         if (entry.first != entry.second) emit(left[e], first + e);
       }
     });
+    for_each_oracle_term(program, program.hessian, [&](const auto& oracle, Index k, Index term) {
+      const Oracle::Position at = oracle.hessian[k];
+      if (oracle.variables[at.row] != oracle.variables[at.column]) return;
+      emit(oracle.variables[at.row], term);
+      if (at.row != at.column) emit(oracle.variables[at.row], term);
+    });
   });
 }
 
@@ -134,11 +188,12 @@ Program::Program(const ModelData& data, Team team)
     : variables(data.variables.size()),
       rows(data.rows.size()),
       patterns(data.patterns),
-      objective(make_pass(data, Scope::kObjective, &Pattern::value)),
-      gradient(make_pass(data, Scope::kObjective, &Pattern::gradient)),
-      constraints(make_pass(data, Scope::kConstraints, &Pattern::value)),
-      jacobian(make_pass(data, Scope::kConstraints, &Pattern::gradient)),
-      hessian(make_pass(data, Scope::kBoth, &Pattern::hessian)) {
+      oracles(place_oracles(data)),
+      objective(make_pass(*this, Scope::kObjective, &Pattern::value)),
+      gradient(make_pass(*this, Scope::kObjective, &Pattern::gradient)),
+      constraints(make_pass(*this, Scope::kConstraints, &Pattern::value)),
+      jacobian(make_pass(*this, Scope::kConstraints, &Pattern::gradient)),
+      hessian(make_pass(*this, Scope::kBoth, &Pattern::hessian)) {
   constexpr Index kTermsWorthThreads = 10'000;
   constexpr std::array kSteps = {index_hessian, index_gradient, index_jacobian,
                                  index_hessian_diagonal, index_constraints};

@@ -6,12 +6,13 @@
 
 #include "oarlock/core/team.h"
 #include "oarlock/optimize/model/model_data.h"
+#include "oarlock/optimize/model/oracles/placed_oracle.h"
 #include "oarlock/optimize/model/pattern.h"
 
 namespace oarlock::optimize {
 
 /// The tapes that one kind of evaluation runs. They write *terms* to one scratch array: output k
-/// of element e goes to `offset + k * elements + e`.
+/// of element e goes to `offset + k * elements + e`. Those of oracles follow the tapes'.
 struct Pass {
   struct Part {
     const Pattern* pattern;
@@ -19,7 +20,15 @@ struct Pass {
     Index offset;
   };
 
+  struct OraclePart {
+    Index oracle;  ///< its place among the program's
+    Index offset;
+    Index terms;
+  };
+
   std::vector<Part> parts;
+  std::vector<OraclePart> oracles;
+  Index tape_terms = 0;
   Index terms = 0;
 };
 
@@ -31,6 +40,7 @@ struct Program {
   Index variables;
   Index rows;
   std::vector<std::shared_ptr<const Pattern>> patterns;
+  std::vector<PlacedOracle> oracles;
 
   Pass objective;  ///< the sum of all its terms
 

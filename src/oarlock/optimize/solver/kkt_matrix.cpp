@@ -47,7 +47,8 @@ KktMatrix::KktMatrix(Stream& stream, Kernels& kernels, const Program& program,
       rhs_(stream.device(), std::size_t(program.variables) + program.rows),
       solution_(stream.device(), size()),
       weights_(stream.device(), size()),
-      values_(stream.device(), size() + hessian_entries_ + jacobian_entries_ + 1) {
+      values_(stream.device(), size() + hessian_entries_ + jacobian_entries_ + 1),
+      rest_(stream, kernels, size()) {
   kernels.fill(weights_, 1);
   Array<Index> needy(equalities.begin(), equalities.end());
   for (Index& row : needy) row += program.variables;
@@ -59,6 +60,7 @@ void KktMatrix::restart(Checkpoint checkpoint, SolveStatistics& statistics, bool
   checkpoint_ = std::move(checkpoint);
   statistics_ = &statistics;
   kernels_.fill(values_, 0);
+  rest_.set({}, {});
   refinements_ = singular_pause_ = 0;
   next_singular_pause_ = 1;
   was_regular_ = false;
@@ -72,6 +74,18 @@ ReducedSystem KktMatrix::system(Vector layer_inverse, Vector layer_rhs) const {
 bool KktMatrix::is_finite() const { return std::isfinite(kernels_.largest(values_)); }
 
 KktMatrix::Verdict KktMatrix::factor_and_solve() {
+  const Verdict verdict = factor_and_solve_entries();
+  if (verdict != Verdict::kGood && verdict != Verdict::kNearlySingular) return verdict;
+  const bool keeps_inertia = rest_.prepare([this](ConstVector rhs, Vector solution) {
+    const ScopedTimer timer(statistics_->triangular_seconds);
+    statistics_->triangular_solves += solver_->solve(rhs, solution, kTargetError, weights_).solves;
+  });
+  if (!keeps_inertia) return Verdict::kIndefinite;
+  rest_.correct(solution_);
+  return verdict;
+}
+
+KktMatrix::Verdict KktMatrix::factor_and_solve_entries() {
   for (bool searched = refinements_ > kRefinementsPerSearch;; searched = true) {
     const sparse::Inertia inertia = factor(searched);
     if (!searched && refinement_repairs(inertia)) return Verdict::kGood;
@@ -103,7 +117,11 @@ bool KktMatrix::refinement_repairs(const sparse::Inertia& inertia) {
   return was_regular_;
 }
 
-bool KktMatrix::solve_again() { return solve(kTargetError).error <= kSingularError; }
+bool KktMatrix::solve_again() {
+  if (!(solve(kTargetError).error <= kSingularError)) return false;
+  rest_.correct(solution_);
+  return true;
+}
 
 sparse::Inertia KktMatrix::factor(bool search_pivots) {
   const ScopedTimer timer(statistics_->factor_seconds);

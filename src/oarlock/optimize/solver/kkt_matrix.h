@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "oarlock/optimize/solver/kernels.h"
+#include "oarlock/optimize/solver/low_rank_update.h"
 #include "oarlock/optimize/solver/solution.h"
 #include "oarlock/sparse/linear_solver.h"
 
@@ -39,6 +40,10 @@ class KktMatrix {
   Vector hessian_lower() const { return values_.slice(size(), hessian_entries_); }
   Vector jacobian() const { return values_.slice(size() + hessian_entries_, jacobian_entries_); }
   bool is_finite() const;
+  /// The part of W that is not among its entries; see LowRankUpdate::set.
+  void set_hessian_rest(std::span<const RankOneTerm> terms, BufferView<const Index> fixed) {
+    rest_.set(terms, fixed);
+  }
 
   /// Factors the matrix and, if its inertia is right, solves the system. Threshold pivoting takes
   /// over where the fixed order is not accurate enough for either.
@@ -49,6 +54,7 @@ class KktMatrix {
 
  private:
   std::size_t size() const { return rhs_.size(); }
+  Verdict factor_and_solve_entries();
   bool refinement_repairs(const sparse::Inertia& inertia);
   sparse::Inertia factor(bool search_pivots);
   sparse::Accuracy solve(double tolerance);
@@ -65,6 +71,7 @@ class KktMatrix {
   Buffer<double> weights_;
   Buffer<double> values_;
   std::unique_ptr<sparse::LinearSolver<double>> solver_;
+  LowRankUpdate rest_;
 
   /// Whether the last matrix that was solved was far from singular.
   bool was_regular_ = false;

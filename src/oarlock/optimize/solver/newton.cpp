@@ -98,6 +98,7 @@ void Newton::estimate_multipliers(Iterate& iterate) {
   if (layout_.rows == 0) return;
   terms_ = {.least_squares = true};
   context_.kernels.fill(context_.kkt.hessian_lower(), 0);
+  context_.kkt.set_hessian_rest({}, {});
   if (attempt(iterate) != KktMatrix::Verdict::kGood) return;
   const Vector estimate = system_.solution.slice(layout_.variables, layout_.rows);
   if (context_.kernels.largest(estimate) > kLargestEstimate) return;

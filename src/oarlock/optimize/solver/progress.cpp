@@ -14,6 +14,7 @@ constexpr int kLinesPerHeader = 10;
 
 std::optional<Status> Progress::limit() const {
   if (options_.poll) options_.poll();
+  if (is_stopped_) return Status::kStopped;
   if (iterations_ >= options_.max_iter) return Status::kIterationLimit;
   if (seconds() >= options_.max_wall_time) return Status::kTimeLimit;
   return std::nullopt;
@@ -39,6 +40,7 @@ void Progress::log_model(const Program& program, const Structure& structure) con
 }
 
 void Progress::log_iteration(const ScaledProblem& problem, const Point& point, const Phase& phase) {
+  if (options_.on_iteration) report(problem, point, phase);
   if (options_.print_level < kIterationLevel) return;
   if (lines_++ % kLinesPerHeader == 0) {
     write("iter    objective    inf_pr   inf_du lg(mu)  ||d||  lg(rg) alpha_du alpha_pr  ls");
@@ -51,6 +53,20 @@ void Progress::log_iteration(const ScaledProblem& problem, const Point& point, c
       &phase.problem == &problem ? ' ' : 'r', point.merit.objective / problem.objective_scale(),
       problem.violation(point).absolute, phase.iterate.errors.dual, std::log10(phase.barrier.mu()),
       step.norm, shift.c_str(), step.dual_length, step.primal_length, step.kind, step.trials));
+}
+
+/// A solve that goes on under a new scale logs its iterate a second time.
+void Progress::report(const ScaledProblem& problem, const Point& point, const Phase& phase) {
+  if (is_stopped_ || std::exchange(last_reported_, iterations_) == iterations_) return;
+  is_stopped_ =
+      !options_.on_iteration({.iteration = iterations_,
+                              .objective = point.merit.objective / problem.objective_scale(),
+                              .primal_infeasibility = problem.violation(point).absolute,
+                              .dual_infeasibility = phase.iterate.errors.dual,
+                              .mu = phase.barrier.mu(),
+                              .is_restoration = &phase.problem != &problem,
+                              .seconds = seconds(),
+                              .x = problem.variables_on_host(point)});
 }
 
 void Progress::log_remark(std::string_view remark) const {

@@ -30,17 +30,21 @@ class Progress {
   void log_device(const Device& device) const;
   void log_model(const Program& program, const Structure& structure) const;
   /// `point` is the phase's iterate as a point of `problem`. They differ in restoration.
+  /// It also reports to the caller, whose wish to stop becomes a limit.
   void log_iteration(const ScaledProblem& problem, const Point& point, const Phase& phase);
   void log_remark(std::string_view remark) const;
   void log_solution(const Solution& solution) const;
 
  private:
+  void report(const ScaledProblem& problem, const Point& point, const Phase& phase);
   void write(std::string_view text) const;
 
   const SolveOptions& options_;
   Stopwatch watch_;
   int iterations_ = 0;
   int lines_ = 0;
+  int last_reported_ = -1;
+  bool is_stopped_ = false;
 };
 
 }  // namespace oarlock::optimize

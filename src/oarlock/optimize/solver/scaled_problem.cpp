@@ -13,6 +13,19 @@ namespace {
 constexpr double kPush = 1e-2;
 constexpr double kWarmPush = 1e-3;
 
+/// Counts one evaluation, which lasts as long as this does.
+class EvaluationTimer {
+ public:
+  EvaluationTimer(SolveStatistics& statistics, SolveStatistics::Calls& calls)
+      : all_(statistics.evaluation_seconds), own_(calls.seconds) {
+    ++calls.count;
+  }
+
+ private:
+  ScopedTimer all_;
+  ScopedTimer own_;
+};
+
 }  // namespace
 
 ScaledProblem::ScaledProblem(const Context& context, Evaluator& evaluator,
@@ -24,7 +37,7 @@ ScaledProblem::ScaledProblem(const Context& context, Evaluator& evaluator,
       layout_(structure.layout),
       numbers_(numbers),
       warm_start_(warm_start),
-      evaluation_seconds_(statistics.evaluation_seconds),
+      statistics_(statistics),
       has_starting_multipliers_(warm_start != nullptr ||
                                 context.kernels.largest(numbers.rows.start) > 0),
       masked_in_jacobian_(structure.fixed_in_jacobian),
@@ -48,7 +61,10 @@ ScaledProblem::ScaledProblem(const Context& context, Evaluator& evaluator,
 void ScaledProblem::choose_scaling() {
   Kernels& kernels = context_.kernels;
   kernels.fill(first_gradient_, 0);
-  evaluator_.gradient(x_of(first_v_), first_gradient_.slice(0, layout_.variables));
+  {
+    const EvaluationTimer timer(statistics_, statistics_.gradient);
+    evaluator_.gradient(x_of(first_v_), first_gradient_.slice(0, layout_.variables));
+  }
   kernels.zero_at(structure_.fixed_variables, first_gradient_);
   objective_scale_ =
       scale_for(kernels.largest(first_gradient_)) * (numbers_.data->minimize ? 1 : -1);
@@ -82,7 +98,7 @@ bool ScaledProblem::start(Iterate& iterate, double mu) {
 
 bool ScaledProblem::evaluate(Point& point) {
   {
-    const ScopedTimer timer(evaluation_seconds_);
+    const EvaluationTimer timer(statistics_, statistics_.objective);
     point.merit.objective = objective_scale_ * evaluator_.objective(x_of(point.v));
   }
   evaluate_rows(point.v, point.residual);
@@ -92,7 +108,7 @@ bool ScaledProblem::evaluate(Point& point) {
 
 void ScaledProblem::differentiate(Iterate& iterate, double mu) {
   {
-    const ScopedTimer timer(evaluation_seconds_);
+    const EvaluationTimer timer(statistics_, statistics_.gradient);
     const Vector gradient = iterate.gradient.slice(0, layout_.variables);
     evaluator_.gradient(x_of(iterate.point.v), gradient);
     if (objective_scale_ != 1) context_.kernels.scale(objective_scale_, gradient);
@@ -106,13 +122,13 @@ void ScaledProblem::hessian(const Iterate& iterate, Vector diagonal) {
 }
 
 void ScaledProblem::evaluate_rows(ConstVector v, Vector out) {
-  const ScopedTimer timer(evaluation_seconds_);
+  const EvaluationTimer timer(statistics_, statistics_.constraints);
   evaluator_.constraints(x_of(v), out);
   if (scales_rows_) context_.kernels.multiply(row_scale_, out, out);
 }
 
 void ScaledProblem::evaluate_jacobian(ConstVector v) {
-  const ScopedTimer timer(evaluation_seconds_);
+  const EvaluationTimer timer(statistics_, statistics_.jacobian);
   const Vector jacobian = context_.kkt.jacobian();
   evaluator_.jacobian(x_of(v), jacobian);
   context_.kernels.zero_at(masked_in_jacobian_, jacobian);
@@ -121,7 +137,7 @@ void ScaledProblem::evaluate_jacobian(ConstVector v) {
 
 void ScaledProblem::evaluate_hessian(ConstVector v, bool with_objective, ConstVector y,
                                      Vector diagonal) {
-  const ScopedTimer timer(evaluation_seconds_);
+  const EvaluationTimer timer(statistics_, statistics_.hessian);
   if (scales_rows_) {
     context_.kernels.multiply(row_scale_, y, scaled_y_);
     y = scaled_y_;
@@ -129,11 +145,18 @@ void ScaledProblem::evaluate_hessian(ConstVector v, bool with_objective, ConstVe
   evaluator_.hessian(x_of(v), with_objective ? objective_scale_ : 0, y,
                      diagonal.slice(0, layout_.variables), context_.kkt.hessian_lower());
   context_.kernels.zero_at(structure_.fixed_in_hessian, context_.kkt.hessian_lower());
+  context_.kkt.set_hessian_rest(evaluator_.hessian_rest(), structure_.fixed_variables);
 }
 
 Violation ScaledProblem::violation(const Point& point) const {
   return context_.kernels.violation(layout_, point, row_scale_, numbers_.rows.lower,
                                     numbers_.rows.upper);
+}
+
+std::vector<double> ScaledProblem::variables_on_host(const Point& point) const {
+  std::vector<double> x(layout_.variables);
+  context_.stream.download(x_of(point.v), std::span(x));
+  return x;
 }
 
 void ScaledProblem::report(Iterate& iterate, Solution& solution) {

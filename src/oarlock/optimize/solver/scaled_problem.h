@@ -35,6 +35,7 @@ class ScaledProblem final : public Problem {
   /// The factor on the objective. It is negative for a maximization.
   double objective_scale() const { return objective_scale_; }
   Violation violation(const Point& point) const;
+  std::vector<double> variables_on_host(const Point& point) const;
 
   /// Fills in the solution's vectors and residuals.
   void report(Iterate& iterate, Solution& solution);
@@ -50,7 +51,7 @@ class ScaledProblem final : public Problem {
   const Layout& layout_;
   const Numbers& numbers_;
   const WarmStart* warm_start_;
-  double& evaluation_seconds_;
+  SolveStatistics& statistics_;
   bool has_starting_multipliers_;
   BufferView<const Index> masked_in_jacobian_;
 

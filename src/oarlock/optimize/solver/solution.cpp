@@ -26,6 +26,7 @@ std::string_view to_string(Status status) {
     case Status::kUnbounded: return "unbounded";
     case Status::kIterationLimit: return "iteration_limit";
     case Status::kTimeLimit: return "time_limit";
+    case Status::kStopped: return "stopped";
     default: return "failed";
   }
 }
@@ -42,6 +43,7 @@ std::string_view describe(Status status) {
     case Status::kSmallStep: return "Search Direction is becoming Too Small.";
     case Status::kRestorationFailed: return "Restoration Failed!";
     case Status::kInvalidNumber: return "Invalid number in NLP function or derivative detected.";
+    case Status::kStopped: return "Stopped by the iteration callback.";
     case Status::kStepFailed: break;
   }
   return "Error in step computation.";
@@ -85,6 +87,8 @@ std::string Solution::summary() const {
   const std::string on_host =
       statistics.host_steps > 0 ? concat(" (steps taken by the host: ", statistics.host_steps, ")")
                                 : "";
+  std::string faults = faulty_rows.empty() ? "" : "\nThe worst rows at the last iterate:\n";
+  for (const FaultyRow& row : faulty_rows) faults += concat("  ", row.description, "\n");
   return formatted(
              "Number of Iterations....: %d\n"
              "Objective...............: %.16e\n"
@@ -98,7 +102,7 @@ std::string Solution::summary() const {
              linear_solver.c_str(), on_host.c_str(), statistics.factorizations,
              statistics.pivot_searches, seconds, statistics.evaluation_seconds,
              statistics.factor_seconds, statistics.triangular_seconds) +
-         concat("\nEXIT: ", describe(status));
+         concat(faults, "\nEXIT: ", describe(status));
 }
 
 }  // namespace oarlock::optimize

@@ -21,16 +21,22 @@ enum class Status {
   kRestorationFailed,
   kInvalidNumber,
   kStepFailed,
+  kStopped,  ///< by `SolveOptions::on_iteration`
 };
 
-/// `optimal`, `acceptable`, `infeasible`, `unbounded`, `iteration_limit`, `time_limit`, or
-/// `failed` for the rest.
+/// `optimal`, `acceptable`, `infeasible`, `unbounded`, `iteration_limit`, `time_limit`, `stopped`,
+/// or `failed` for the rest.
 std::string_view to_string(Status status);
 /// A sentence for people.
 std::string_view describe(Status status);
 
 /// Where a solve spent its effort.
 struct SolveStatistics {
+  struct Calls {
+    int count = 0;
+    double seconds = 0;
+  };
+
   int factorizations = 0;
   int pivot_searches = 0;  ///< factorizations that needed threshold pivoting
   int triangular_solves = 0;
@@ -39,6 +45,36 @@ struct SolveStatistics {
   double triangular_seconds = 0;
   /// The steps of a solve on a GPU that came from factors on the host.
   int host_steps = 0;
+  /// The parts of `evaluation_seconds`.
+  Calls objective;
+  Calls gradient;
+  Calls constraints;
+  Calls jacobian;
+  Calls hessian;
+};
+
+/// One iterate of a solve, with the numbers of its line in the log.
+struct IterationReport {
+  int iteration;
+  double objective;
+  double primal_infeasibility;
+  double dual_infeasibility;  ///< scaled, and in restoration that of its own problem
+  double mu;
+  bool is_restoration;
+  double seconds;
+  std::vector<double> x;
+};
+
+/// A row that is violated, or not a number, where a solve has failed.
+struct FaultyRow {
+  int row = 0;  ///< among all of the model's
+  double value = 0;
+  double lower = 0;
+  double upper = 0;
+  bool has_invalid_derivative = false;
+  std::string name{};                 ///< of its block, or empty
+  std::vector<std::int64_t> index{};  ///< along each axis of its block
+  std::string description{};
 };
 
 /// A solution's vectors on the GPU that found them.
@@ -83,6 +119,8 @@ struct Solution {
   /// The largest entry of the equation above.
   double dual_infeasibility = 0;
   double complementarity = 0;
+  /// After a failure, at most ten: first those with a NaN or infinity, then the most violated.
+  std::vector<FaultyRow> faulty_rows;
   std::string device;
   double seconds = 0;
   SolveStatistics statistics;

@@ -1,0 +1,141 @@
+#include "oarlock/optimize/model/oracles/secant_hessian.h"
+
+#include <cmath>
+
+namespace oarlock::optimize {
+namespace {
+
+/// Each step costs two more solves in an iteration, unless the estimate is written out in full.
+constexpr std::size_t kLowRankMemory = 8;
+constexpr std::size_t kDenseMemory = 30;
+/// Over a step below this share of x, the change of the Jacobian is mostly rounding.
+constexpr double kShortestSecant = 1e-10;
+/// An update divides by the product of two vectors only if their cosine is at least this.
+constexpr double kLeastCosine = 1e-3;
+
+double secant_dot(Oracle::In a, Oracle::In b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+/// 0 if either vector is.
+double cosine_between(Oracle::In a, Oracle::In b) {
+  const double lengths = std::sqrt(secant_dot(a, a)) * std::sqrt(secant_dot(b, b));
+  return lengths > 0 ? secant_dot(a, b) / lengths : 0;
+}
+
+}  // namespace
+
+SecantHessian::SecantHessian(const PlacedOracle& placed)
+    : placed_(placed),
+      memory_(placed.hessian_source == PlacedOracle::HessianSource::kDenseSecants ? kDenseMemory
+                                                                                  : kLowRankMemory),
+      vectors_(2 * memory_) {
+  const Array<Index>& active = placed.active_inputs;
+  for (const Index input : active) variables_.push_back(placed.variables[input]);
+  for (const auto& position : placed.jacobian) {
+    place_of_entry_.push_back(std::ranges::lower_bound(active, position.column) - active.begin());
+  }
+}
+
+void SecantHessian::forget() {
+  last_x_.clear();
+  secants_.clear();
+}
+
+void SecantHessian::estimate(In x, In jacobian, In y, Oracle::Out entries,
+                             std::vector<RankOneTerm>& rest) {
+  record(x, jacobian);
+  rebuild(y);
+  if (placed_.hessian_source == PlacedOracle::HessianSource::kDenseSecants) {
+    return write_dense(entries);
+  }
+  std::ranges::fill(entries, diagonal_);
+  rest.insert(rest.end(), terms_.begin(), terms_.end());
+}
+
+void SecantHessian::record(In x, In jacobian) {
+  if (!std::isfinite(secant_dot(jacobian, jacobian))) return;
+  const Array<Index>& active = placed_.active_inputs;
+  if (!last_x_.empty()) {
+    const auto has_moved = [&](Index k) {
+      return std::abs(x[k] - last_x_[k]) > kShortestSecant * std::abs(x[k]);
+    };
+    if (std::ranges::none_of(active, has_moved)) return;
+    if (secants_.size() < memory_) {
+      secants_.push_back({Array<double>(active.size()), Array<double>(jacobian.size())});
+    } else {
+      std::rotate(secants_.begin(), secants_.begin() + 1, secants_.end());
+    }
+    Secant& newest = secants_.back();
+    for (std::size_t k = 0; k < active.size(); ++k) {
+      newest.step[k] = x[active[k]] - last_x_[active[k]];
+    }
+    std::ranges::transform(jacobian, last_jacobian_, newest.jacobian_change.begin(),
+                           std::minus<>());
+  }
+  last_x_.assign(x.begin(), x.end());
+  last_jacobian_.assign(jacobian.begin(), jacobian.end());
+}
+
+/// Sets `change_` to that of Jᵀy over the step.
+void SecantHessian::find_gradient_change(const Secant& secant, In y) {
+  change_.assign(variables_.size(), 0);
+  for (std::size_t k = 0; k < place_of_entry_.size(); ++k) {
+    change_[place_of_entry_[k]] += y[placed_.jacobian[k].row] * secant.jacobian_change[k];
+  }
+}
+
+void SecantHessian::rebuild(In y) {
+  terms_.clear();
+  diagonal_ = 1;
+  if (secants_.empty()) return;
+  const Array<double>& step = secants_.back().step;
+  find_gradient_change(secants_.back(), y);
+  diagonal_ = std::abs(secant_dot(step, change_)) / secant_dot(step, step);
+  for (const Secant& secant : secants_) {
+    find_gradient_change(secant, y);
+    apply_update(secant.step);
+  }
+}
+
+/// Makes the estimate take `step` to `change_`. An oracle is only a part of the Lagrangian, so its
+/// curvature may rightly be negative. BFGS cannot follow that, and leaves such steps to SR1.
+void SecantHessian::apply_update(In step) {
+  product_.resize(step.size());
+  for (std::size_t k = 0; k < step.size(); ++k) product_[k] = diagonal_ * step[k];
+  for (const RankOneTerm& term : terms_) {
+    const double factor = term.sign * secant_dot(term.vector, step);
+    for (std::size_t k = 0; k < step.size(); ++k) product_[k] += factor * term.vector[k];
+  }
+  if (std::min(cosine_between(step, change_), cosine_between(step, product_)) >= kLeastCosine) {
+    add_term(1 / secant_dot(step, change_), change_);
+    add_term(-1 / secant_dot(step, product_), product_);
+    return;
+  }
+  std::ranges::transform(change_, product_, change_.begin(), std::minus<>());
+  if (std::abs(cosine_between(step, change_)) >= kLeastCosine) {
+    add_term(1 / secant_dot(step, change_), change_);
+  }
+}
+
+/// Adds weight · vector · vectorᵀ.
+void SecantHessian::add_term(double weight, In vector) {
+  if (!std::isfinite(weight)) return;
+  Array<double>& scaled = vectors_[terms_.size()];
+  scaled.assign(vector.begin(), vector.end());
+  const double root = std::sqrt(std::abs(weight));
+  for (double& value : scaled) value *= root;
+  terms_.push_back({std::copysign(1.0, weight), variables_, scaled});
+}
+
+void SecantHessian::write_dense(Oracle::Out entries) const {
+  for (std::size_t i = 0, entry = 0; i < variables_.size(); ++i) {
+    for (std::size_t j = 0; j <= i; ++j) {
+      double value = i == j ? diagonal_ : 0;
+      for (const RankOneTerm& term : terms_) value += term.sign * term.vector[i] * term.vector[j];
+      entries[entry++] = value;
+    }
+  }
+}
+
+}  // namespace oarlock::optimize

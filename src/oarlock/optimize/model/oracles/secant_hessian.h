@@ -1,0 +1,55 @@
+#pragma once
+
+#include "oarlock/optimize/model/evaluator.h"
+#include "oarlock/optimize/model/oracles/placed_oracle.h"
+
+namespace oarlock::optimize {
+
+/// A limited-memory quasi-Newton estimate of the Hessian of yᵀc, for one oracle: a multiple of the
+/// identity, updated by the last few steps. It must not outlive `placed`.
+///
+/// It keeps each step's change of the whole Jacobian, so old steps stay true when y changes, as it
+/// does abruptly in restoration.
+class SecantHessian {
+ public:
+  using In = Oracle::In;
+
+  explicit SecantHessian(const PlacedOracle& placed);
+
+  void forget();
+
+  /// Learns from the step to `x`, where the Jacobian has these entries, and writes the entries of
+  /// the Hessian's pattern. If that is only a diagonal, the other terms are added to `rest`, and
+  /// are valid until the next call.
+  void estimate(In x, In jacobian, In y, Oracle::Out entries, std::vector<RankOneTerm>& rest);
+
+ private:
+  struct Secant {
+    Array<double> step;
+    Array<double> jacobian_change;
+  };
+
+  void record(In x, In jacobian);
+  void find_gradient_change(const Secant& secant, In y);
+  void rebuild(In y);
+  void apply_update(In step);
+  void add_term(double weight, In vector);
+  void write_dense(Oracle::Out entries) const;
+
+  const PlacedOracle& placed_;
+  std::size_t memory_;
+  Array<Index> variables_;       // the model's, for each active input
+  Array<Index> place_of_entry_;  // among the active inputs, for each entry of the Jacobian
+
+  Array<double> last_x_;  // empty before the first point
+  Array<double> last_jacobian_;
+  std::vector<Secant> secants_;  // the oldest first
+
+  double diagonal_ = 1;
+  std::vector<RankOneTerm> terms_;
+  std::vector<Array<double>> vectors_;  // of the terms
+  Array<double> change_;
+  Array<double> product_;
+};
+
+}  // namespace oarlock::optimize
