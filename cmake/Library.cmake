@@ -29,6 +29,7 @@ set(public_headers
   optimize/model/core.h
   optimize/model/expr.h
   optimize/model/index_set.h
+  optimize/model/oracle.h
   optimize/optimize.h
   optimize/solver/options.h
   optimize/solver/solution.h

@@ -2,6 +2,7 @@
 
 #include "oarlock/core/error.h"
 #include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/optimize/solver/faulty_rows.h"
 #include "oarlock/optimize/solver/restoration.h"
 #include "oarlock/optimize/solver/termination.h"
 #include "oarlock/sparse/cudss/cudss_choice.h"
@@ -166,6 +167,7 @@ void check_unbounded(const Job& job, Evaluator& evaluator, Solution& solution) {
   job.progress.log_remark("The iterates diverge. Checking whether the constraints can be met.");
   ModelData rows_alone = *job.numbers.data;
   std::erase_if(rows_alone.patterns, [](const auto& pattern) { return pattern->is_objective(); });
+  std::erase_if(rows_alone.oracles, [](const auto& oracle) { return oracle->rows.empty(); });
   const Program program(rows_alone, Team(1));
   Workspace workspace(rows_alone, program);
   Solution check;
@@ -216,6 +218,7 @@ Solution solve_interior_point(Workspace& workspace, const Numbers& numbers,
   if (solution.status == Status::kUnbounded && solution.primal_infeasibility > kFeasible) {
     check_unbounded(job, evaluator, solution);
   }
+  solution.faulty_rows = find_faulty_rows(workspace, evaluator, structure, numbers, solution);
   solution.iterations = progress.iterations();
   solution.statistics = statistics;
   if (!device.has_double()) {

@@ -21,7 +21,7 @@ constexpr std::size_t kTaskOperations = 20'000;
 /// A pass, cut into batches and tasks.
 struct Schedule {
   Schedule(const Pass& pass, PassKernel Tapes::*its_kernel)
-      : terms(pass.terms), kernel(its_kernel) {
+      : terms(pass.tape_terms), kernel(its_kernel) {
     for (const Pass::Part& part : pass.parts) {
       for (const double value : part.tape->constants)
         constants.insert(constants.end(), kLanes, value);
@@ -111,6 +111,7 @@ class CpuEvaluator final : public Evaluator {
     sum_entries(program_.hessian_terms, lower);
   }
 
+  Vector terms() override { return cpu_view(std::span(terms_)); }
   bool is_rough() const override { return is_rough_; }
   void use_full_precision() override { is_rough_ = false; }
 

@@ -76,6 +76,8 @@ class GpuEvaluator final : public Evaluator {
     sum(hessian_terms_, lower);
   }
 
+  Vector terms() override { return terms_; }
+
  private:
   void run(const PassKernel& pass, ConstVector x, double objective_weight = 1, ConstVector y = {}) {
     kernels_[pass.name].launch(
