@@ -11,10 +11,13 @@
 from oarlock import __version__, backends
 from oarlock.optimize._backends import ModelError, install_backend
 from oarlock.optimize._blocks import Block, Constraint
-from oarlock.optimize._core import Core
+from oarlock.optimize._core import Core, recipe
+from oarlock.optimize._embedding import add_eval, embed_oracle
 from oarlock.optimize._exchange import as_cupy, from_cupy
+from oarlock.optimize._expression import Expression
 from oarlock.optimize._free_functions import (
     add_con,
+    add_expr,
     add_obj,
     add_par,
     add_var,
@@ -101,20 +104,56 @@ from oarlock.optimize._index_sets import Product, product
 from oarlock.optimize._model import Model
 from oarlock.optimize._node import Constant, Node, TupleNode
 from oarlock.optimize._options import available_solvers, install_solver
+from oarlock.optimize._oracles import (
+    OracleEvaluator,
+    ScalarNonlinearOracle,
+    VectorNonlinearOracle,
+    has_matfree_hess,
+    has_matfree_jac,
+)
+from oarlock.optimize._placeholders import Arg, is_placeholder, srange
+from oarlock.optimize._reports import DerivativeMismatch, FaultyRow, Iteration
 from oarlock.optimize._solution import Solution
+from oarlock.optimize._tags import (
+    EachScenario,
+    FirstStageConstraintTag,
+    FirstStageTag,
+    SecondStageConstraintTag,
+    SecondStageTag,
+    new_tag,
+)
 from oarlock.optimize._tracing import trace
+from oarlock.optimize._two_stage import TwoStageCore, get_con_scen, get_nscen, get_var_scen
+from oarlock.optimize._wrappers import CompressedNLPModel, TimedNLPModel, WrapperNLPModel, timings
 
 __all__ = [
+    "Arg",
     "Block",
+    "CompressedNLPModel",
     "Constant",
     "Constraint",
     "Core",
+    "DerivativeMismatch",
+    "EachScenario",
+    "Expression",
+    "FaultyRow",
+    "FirstStageConstraintTag",
+    "FirstStageTag",
+    "Iteration",
     "Model",
     "ModelError",
     "Node",
+    "OracleEvaluator",
     "Product",
+    "ScalarNonlinearOracle",
+    "SecondStageConstraintTag",
+    "SecondStageTag",
     "Solution",
+    "TimedNLPModel",
     "TupleNode",
+    "TwoStageCore",
+    "VectorNonlinearOracle",
+    "WrapperNLPModel",
     "__version__",
     "abs",
     "abs2",
@@ -124,6 +163,8 @@ __all__ = [
     "acotd",
     "acoth",
     "add_con",
+    "add_eval",
+    "add_expr",
     "add_obj",
     "add_par",
     "add_var",
@@ -149,23 +190,30 @@ __all__ = [
     "cscd",
     "csch",
     "deg2rad",
+    "embed_oracle",
     "exp",
     "exp2",
     "exp10",
     "expm1",
     "floor",
     "from_cupy",
+    "get_con_scen",
     "get_lcon",
     "get_lvar",
+    "get_nscen",
     "get_start",
     "get_ucon",
     "get_uvar",
     "get_value",
+    "get_var_scen",
     "gradient",
+    "has_matfree_hess",
+    "has_matfree_jac",
     "hypot",
     "install_backend",
     "install_solver",
     "inv",
+    "is_placeholder",
     "log",
     "log1p",
     "log2",
@@ -175,10 +223,12 @@ __all__ = [
     "multipliers",
     "multipliers_L",
     "multipliers_U",
+    "new_tag",
     "objective",
     "prod",
     "product",
     "rad2deg",
+    "recipe",
     "sec",
     "secd",
     "sech",
@@ -198,10 +248,12 @@ __all__ = [
     "solution",
     "solve",
     "sqrt",
+    "srange",
     "sum",
     "tan",
     "tand",
     "tanh",
+    "timings",
     "trace",
     "violation",
 ]

@@ -1,25 +1,29 @@
 """Handles to the variables, parameters and constraints of a core."""
 
 import numbers
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from oarlock import _native
 from oarlock.optimize._arrays import Floats
-from oarlock.optimize._node import Node, TupleNode
+from oarlock.optimize._backends import ModelError
+from oarlock.optimize._node import Node, TupleNode, to_expr
+from oarlock.optimize._placeholders import Arg
 
 
 class Handle:
     """A run of one of a model's vectors."""
 
-    __slots__ = ("_handle",)
+    __slots__ = ("_handle", "_is_sized")
 
-    def __init__(self, handle: _native.Handle) -> None:
+    def __init__(self, handle: _native.Handle, is_sized: bool = True) -> None:
         self._handle = handle
+        self._is_sized = is_sized
 
     @property
     def axes(self) -> tuple[range, ...]:
         """The indices along each dimension."""
+        self._require_size()
         return tuple(range(*axis) for axis in self._handle.axes)
 
     @property
@@ -28,15 +32,26 @@ class Handle:
         return tuple(len(axis) for axis in self.axes)
 
     def __len__(self) -> int:
+        self._require_size()
         return self._handle.size
+
+    def __bool__(self) -> bool:
+        return not self._is_sized or len(self) > 0
+
+    def _require_size(self) -> None:
+        if not self._is_sized:
+            raise TypeError(
+                "a placeholder sets this block's size, which is not known until the model is "
+                "built; see model.nvar and model.ncon"
+            )
 
     def _shaped(self, values: Floats) -> Floats:
         return values.reshape(self.shape, order="F")
 
 
 def _index_expr(index: object) -> _native.Expr:
-    if isinstance(index, Node):
-        return index._expr
+    if isinstance(index, (Node, Arg)):
+        return to_expr(index)
     if isinstance(index, (int, numbers.Integral)):
         return _native.Expr(float(index))
     hint = "; blocks have no slices" if isinstance(index, slice) else ""
@@ -60,6 +75,8 @@ class Block(Handle):
 
     def __repr__(self) -> str:
         kind = "parameter" if self._handle.is_parameter else "variable"
+        if not self._is_sized:
+            return f"<{kind} block ?>"
         sizes = (f"{a.start}..{a.stop - 1}" if a.start else str(len(a)) for a in self.axes)
         return f"<{kind} block {' x '.join(sizes)}>"
 
@@ -73,13 +90,31 @@ class Constraint(Handle):
     @property
     def row_offset(self) -> int:
         """1 minus the number by which added terms address the first row."""
+        self._require_size()
         return 1 - self._handle.first_row
 
     def __repr__(self) -> str:
+        if not self._is_sized:
+            return "<constraint block, sized when the model is built>"
         return f"<constraint block of {len(self)}>"
 
 
-def require(handle: object, kind: type[Handle]) -> None:
+_Kind = TypeVar("_Kind", bound=Handle)
+
+
+def require(handle: object, kind: type[_Kind]) -> _Kind:
     if not isinstance(handle, kind):
         wanted = "Block or a Constraint" if kind is Handle else kind.__name__
         raise TypeError(f"expected a {wanted} of the model, got {handle!r}")
+    return handle
+
+
+def located(given: object, kind: type[_Kind], stand_ins: Mapping[object, Handle]) -> _Kind:
+    """The handle that addresses a built model for a block, a constraint or an oracle."""
+    if isinstance(given, Handle) and not given._is_sized:
+        raise ModelError(
+            "a block whose size is a placeholder has no fixed place in a model; "
+            "use the whole vectors, such as sol.x and model.x0"
+        )
+    handle = stand_ins.get(given, given) if isinstance(given, Hashable) else given
+    return require(handle, kind)

@@ -5,20 +5,26 @@ from __future__ import annotations
 import inspect
 import math
 import numbers
-from typing import Any, TypeVar
+import operator
+from collections.abc import Iterable
+from typing import Any, TypeVar, overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from oarlock import Device, _native
-from oarlock.optimize._arrays import as_floats, number_or_vector
-from oarlock.optimize._backends import device_for
-from oarlock.optimize._blocks import Block, Constraint
+from oarlock.optimize._assembly import Assembly
+from oarlock.optimize._backends import ModelError, device_for
+from oarlock.optimize._blocks import Block, Constraint, Handle
+from oarlock.optimize._expression import Expression
 from oarlock.optimize._index_sets import Elements, Product, elements_of
 from oarlock.optimize._model import Model
 from oarlock.optimize._names import Named
 from oarlock.optimize._node import Node, to_expr
+from oarlock.optimize._oracles import Oracle, ScalarNonlinearOracle, VectorNonlinearOracle
+from oarlock.optimize._placeholders import Arg, SRange
+from oarlock.optimize._recipe import Recipe
 from oarlock.optimize._solution import Solution
+from oarlock.optimize._tags import EachScenario, Tag
 from oarlock.optimize._tracing import call_body, source_of
 
 _Added = TypeVar("_Added")
@@ -44,7 +50,7 @@ def _elements_for(body: Any, over: Any) -> Elements:
 
 def _expr_over(body: Any, elements: Elements) -> _native.Expr:
     """The body of an empty set is not called, since an empty table has no fields to read."""
-    return to_expr(call_body(body, elements) if elements.native.size else 0)
+    return to_expr(0 if elements.is_empty else call_body(body, elements.element))
 
 
 def _body_and_set(arguments: tuple[Any, ...], over: Any) -> tuple[Any, Elements]:
@@ -57,6 +63,18 @@ def _body_and_set(arguments: tuple[Any, ...], over: Any) -> tuple[Any, Elements]
     return arguments[0], _elements_for(arguments[0], over)
 
 
+def _rows_of(arguments: tuple[Any, ...], over: Any) -> tuple[Any, Elements]:
+    """The body and the set of new rows. Dimensions alone give rows with no terms."""
+    if over is not None or not arguments:
+        return _body_and_set(arguments, over)
+    if len(arguments) == 1 and isinstance(arguments[0], Arg):
+        return 0, elements_of(SRange(0, arguments[0]))
+    if not isinstance(arguments[0], (numbers.Integral, range)):
+        return _body_and_set(arguments, over)
+    axes = _axes_of(arguments, "add_con")
+    return 0, elements_of(Product(*axes) if len(axes) > 1 else axes[0])
+
+
 class Core(Named):
     """Collects variables, objective terms and constraints.
 
@@ -64,6 +82,7 @@ class Core(Named):
         backend: ``"serial"`` (the default), ``"cpu"`` for all threads, a GPU such as
             ``"cuda"``, or an `oarlock.Device`.
         minimize: False maximizes.
+        nargs: The number of placeholders; see `recipe`.
         cache: Ignored. In examodels it works around a start-up time that oarlock does not have.
 
     A *body* is a function of the index, a generator expression, or a ready node. It is called
@@ -74,99 +93,151 @@ class Core(Named):
         self,
         backend: str | Device | None = None,
         minimize: bool = True,
-        *,
+        nargs: int = 0,
         cache: object = None,
     ) -> None:
-        self._core = _native.Core(device_for(backend), bool(minimize))
+        if operator.index(nargs) < 0:
+            raise ValueError(f"nargs cannot be negative, got {nargs}")
+        device = device_for(backend)
+        self._device = Device._wrap(device)
+        self._builder = (
+            Recipe(device, bool(minimize), nargs) if nargs else Assembly(device, bool(minimize))
+        )
         self._names = {}
+        self._variables: set[Block] = set()
+        self._nscen = 0
+        self._second_stage: list[Handle] = []
+
+    @property
+    def args(self) -> tuple[Arg, ...]:
+        """The placeholders that ``Model(core, *values)`` fills."""
+        return self._builder.args if isinstance(self._builder, Recipe) else ()
+
+    @property
+    def nscen(self) -> int:
+        """The number of scenarios of a `TwoStageCore`, and otherwise 0."""
+        return self._nscen
 
     def add_var(
         self,
         *dims: Any,
-        start: ArrayLike = 0.0,
-        lvar: ArrayLike | None = None,
-        uvar: ArrayLike | None = None,
+        start: ArrayLike | Arg = 0.0,
+        lvar: ArrayLike | Arg | None = None,
+        uvar: ArrayLike | Arg | None = None,
+        tag: Tag | None = None,
         name: str | None = None,
     ) -> Block:
         """Adds a block of variables, with one integer or range for each dimension.
 
         ``start``, ``lvar`` and ``uvar`` are numbers or arrays of the block's shape. In place of
         the dimensions, a generator expression over a range defines each variable by an equality.
+        After ``EachScenario()``, the block is flat, and holds one copy for each scenario in turn.
         """
         label = self._label(name)
+        if tag is not None and not isinstance(tag, Tag):
+            raise TypeError(f"tag must come from new_tag, got {tag!r}")
+        is_second_stage, dims = self._stage_of(dims)
         definition = None
-        if len(dims) == 1 and inspect.isgenerator(dims[0]):
+        if len(dims) == 1 and inspect.isgenerator(dims[0]) and not is_second_stage:
             source = source_of(dims[0])
             if not isinstance(source, range):
                 raise TypeError("add_var: a defining generator needs a range index set")
             definition = Node(_expr_over(dims[0], elements_of(source)))
             dims = (source,)
-        axes = _axes_of(dims, "add_var")
-        shape = tuple(len(axis) for axis in axes)
-        block = Block(
-            self._core.add_var(
-                [(axis.start, axis.stop) for axis in axes],
-                number_or_vector(start, shape, "start"),
-                number_or_vector(-math.inf if lvar is None else lvar, shape, "lvar"),
-                number_or_vector(math.inf if uvar is None else uvar, shape, "uvar"),
-                label,
-            )
-        )
+        if is_second_stage:
+            dims = (self._nscen * math.prod(map(len, _axes_of(dims, "add_var"))),)
+        is_placeholder = len(dims) == 1 and isinstance(dims[0], Arg)
+        axes = dims[0] if is_placeholder else _axes_of(dims, "add_var")
+        block = self._builder.add_var(axes, start, lvar, uvar, label)
+        self._variables.add(block)
+        if is_second_stage:
+            self._second_stage.append(block)
         if definition is not None:
-            self.add_con(lambda i: block[i] - definition, over=axes[0])
+            self.add_con(lambda i: block[i] - definition, over=dims[0])
         return self._remember(name, block)
 
-    def add_par(self, values: ArrayLike, name: str | None = None) -> Block:
+    def add_par(self, values: ArrayLike | Arg, name: str | None = None) -> Block:
         """Adds a 1-D block of numbers that bodies can index and a built model can change."""
-        label = self._label(name)
-        flat = np.ascontiguousarray(as_floats(values, "values").ravel())
-        return self._remember(name, Block(self._core.add_par(flat, label)))
+        return self._remember(name, self._builder.add_par(values, self._label(name)))
 
     def add_obj(self, f: Any, over: Any = None, name: str | None = None) -> Core:
-        """Adds the sum of the body over the index set to the objective, and returns the core."""
+        """Adds the sum of the body over the index set to the objective, and returns the core.
+
+        In place of a body it takes a `ScalarNonlinearOracle`.
+        """
         self._label(name)
+        if isinstance(f, ScalarNonlinearOracle):
+            if over is not None:
+                raise TypeError("add_obj: an oracle takes no index set")
+            self._require_host_calls(f)
+            self._builder.add_oracle(f, (), ())
+            self._remember(name, f)
+            return self
         elements = _elements_for(f, over)
         expr = _expr_over(f, elements)
-        self._core.add_obj(expr, elements.native)
+        self._builder.add_obj(expr, elements.native)
         self._remember(name, Node(expr))
         return self
 
+    @overload
+    def add_con(  # type: ignore[overload-overlap]
+        self, oracle: VectorNonlinearOracle, /, *, name: str | None = None
+    ) -> VectorNonlinearOracle: ...
+    @overload
     def add_con(
         self,
         *args: Any,
         over: Any = None,
-        lcon: ArrayLike | None = 0.0,
-        ucon: ArrayLike | None = 0.0,
+        lcon: ArrayLike | Arg | None = 0.0,
+        ucon: ArrayLike | Arg | None = 0.0,
         name: str | None = None,
-    ) -> Constraint:
+    ) -> Constraint: ...
+    def add_con(
+        self,
+        *args: Any,
+        over: Any = None,
+        lcon: ArrayLike | Arg | None = 0.0,
+        ucon: ArrayLike | Arg | None = 0.0,
+        name: str | None = None,
+    ) -> Constraint | VectorNonlinearOracle:
         """Adds rows ``lcon <= body <= ucon``, or adds terms to rows. Both bounds default to 0.
 
         - ``add_con(body, over)`` adds one row for each element.
         - ``add_con(*dims)`` adds rows with no terms yet.
         - ``add_con(constraint, body, over)`` adds terms; the body returns ``(row, expression)``.
+        - ``add_con(oracle)`` adds the rows of a `VectorNonlinearOracle`, and returns it.
+
+        After ``EachScenario()``, the new rows fall into one equal run for each scenario.
         """
         label = self._label(name)
+        if args and isinstance(args[0], VectorNonlinearOracle):
+            has_bounds = not all(isinstance(b, (int, float)) and b == 0 for b in (lcon, ucon))
+            if len(args) > 1 or over is not None or has_bounds:
+                raise TypeError("add_con: an oracle comes alone, and holds its own bounds")
+            return self._remember(name, self._add_oracle_rows(args[0], label))
+        is_second_stage, args = self._stage_of(args)
         if args and isinstance(args[0], Constraint):
             self._add_terms(args[0], *_body_and_set(args[1:], over))
             return self._remember(name, args[0])
-        if args and isinstance(args[0], (numbers.Integral, range)) and over is None:
-            axes = _axes_of(args, "add_con")
-            body, elements = 0, elements_of(Product(*axes) if len(axes) > 1 else axes[0])
-        else:
-            body, elements = _body_and_set(args, over)
-        shape = tuple(len(range(*axis)) for axis in elements.native.axes)
-        rows = self._core.add_con(
-            _expr_over(body, elements),
-            elements.native,
-            number_or_vector(-math.inf if lcon is None else lcon, shape, "lcon"),
-            number_or_vector(math.inf if ucon is None else ucon, shape, "ucon"),
-            label,
-        )
-        return self._remember(name, Constraint(rows))
+        body, elements = _rows_of(args, over)
+        if is_second_stage:
+            self._require_equal_runs(elements)
+        rows = self._builder.add_con(_expr_over(body, elements), elements.native, lcon, ucon, label)
+        if is_second_stage:
+            self._second_stage.append(rows)
+        return self._remember(name, rows)
 
-    def build(self) -> Model:
-        """``Model(core)``."""
-        return Model(self)
+    def add_expr(self, f: Any, over: Any = None, name: str | None = None) -> Expression:
+        """Names a body, which each use writes out again. It adds no variables or rows.
+
+        ``over`` is an index set, or a tuple with one for each index.
+        """
+        self._label(name)
+        return self._remember(name, Expression(f, over))
+
+    def build(self, *values: Any) -> Model:
+        """``Model(core, *values)``."""
+        return Model(self, *values)
 
     def solve(self, solver: str | None = None, **options: Any) -> Solution:
         """Builds the model and solves it; see `Model.solve`."""
@@ -176,14 +247,46 @@ class Core(Named):
         return "<Core>"
 
     def _add_terms(self, constraint: Constraint, body: Any, elements: Elements) -> None:
-        if elements.native.size == 0:
+        if elements.is_empty:
             return
-        pair = call_body(body, elements)
+        pair = call_body(body, elements.element)
         if not isinstance(pair, (tuple, list)) or len(pair) != 2:
             raise TypeError("add_con: a body that adds to a constraint returns (row, expression)")
-        self._core.add_terms(
-            constraint._handle, to_expr(pair[0]), to_expr(pair[1]), elements.native
-        )
+        self._builder.add_terms(constraint, to_expr(pair[0]), to_expr(pair[1]), elements.native)
+
+    def _add_oracle_rows(self, oracle: VectorNonlinearOracle, label: str) -> VectorNonlinearOracle:
+        self._require_host_calls(oracle)
+        over = elements_of(range(oracle.ncon)).native
+        rows = self._builder.add_con(to_expr(0), over, oracle._lcon, oracle._ucon, label)
+        self._builder.add_oracle(oracle, [rows], ())
+        return oracle
+
+    def _require_host_calls(self, oracle: Oracle) -> None:
+        if not oracle._adapt and self._device.backend != "cpu":
+            raise ModelError(
+                f"a Python callback cannot run on {self._device.name}; "
+                "with adapt=True, its vectors are copied to the host for each call"
+            )
+
+    def _require_own_variables(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            if block not in self._variables:
+                raise ValueError(f"{block!r} is not a block of this core's variables")
+
+    def _stage_of(self, arguments: tuple[Any, ...]) -> tuple[bool, tuple[Any, ...]]:
+        """Whether the first argument is `EachScenario`, and the others."""
+        if not arguments or not isinstance(arguments[0], EachScenario):
+            return False, arguments
+        if self._nscen == 0:
+            raise TypeError("EachScenario() needs a core from TwoStageCore(nscen)")
+        return True, arguments[1:]
+
+    def _require_equal_runs(self, elements: Elements) -> None:
+        if not isinstance(elements.native, SRange) and elements.native.size % self._nscen:
+            raise ValueError(
+                f"add_con: {elements.native.size} rows do not divide among {self._nscen} "
+                "scenarios; the index set must span them all"
+            )
 
     def _label(self, name: str | None) -> str:
         if name is None:
@@ -196,3 +299,9 @@ class Core(Named):
         if name is not None:
             self._names[name] = added
         return added
+
+
+def recipe(nargs: int = 1, **core_options: Any) -> tuple[Any, ...]:
+    """A core and its placeholders: ``core, n = recipe()``, and later ``Model(core, 100)``."""
+    core = Core(nargs=nargs, **core_options)
+    return (core, *core.args)

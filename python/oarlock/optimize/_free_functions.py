@@ -10,6 +10,7 @@ add_var = Core.add_var
 add_par = Core.add_par
 add_obj = Core.add_obj
 add_con = Core.add_con
+add_expr = Core.add_expr
 
 get_value = Model.get_value
 set_value = Model.set_value

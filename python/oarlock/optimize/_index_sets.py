@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from oarlock._native import Expr, IndexSet
 from oarlock.optimize._node import Node, TupleNode
+from oarlock.optimize._placeholders import Arg, SRange
 
 
 class Product:
@@ -55,8 +56,12 @@ def product(*axes: range) -> Product:
 class Elements(NamedTuple):
     """An index set, and the symbolic element that a body over it receives."""
 
-    native: IndexSet
+    native: IndexSet | SRange  # the second while a placeholder is one of its ends
     element: Node
+
+    @property
+    def is_empty(self) -> bool:
+        return not isinstance(self.native, SRange) and self.native.size == 0
 
 
 def _element_with(parts: Sequence[str] | None = None) -> Node:
@@ -152,6 +157,10 @@ def _from_rows(rows: Sequence[Any]) -> Elements:
 
 
 def elements_of(over: Any) -> Elements:
+    if isinstance(over, SRange):
+        if isinstance(over.start, Arg) or isinstance(over.stop, Arg):
+            return Elements(over, _element_with())
+        over = range(over.start, over.stop)
     if isinstance(over, range):
         return Elements(IndexSet.stepped(over.start, over.step, len(over)), _element_with())
     if isinstance(over, Product):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, overload
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,18 +14,40 @@ from oarlock import Device, DeviceArray, _native
 from oarlock._native import Field
 from oarlock._transfer import view_on_device
 from oarlock.optimize._arrays import Floats, as_floats, storage_order
-from oarlock.optimize._blocks import Block, Constraint, Handle, require
+from oarlock.optimize._blocks import Block, Constraint, Handle, located
 from oarlock.optimize._exchange import device_vector, flat_on
+from oarlock.optimize._matrices import sparse_array, with_upper_triangle
 from oarlock.optimize._names import Named
 from oarlock.optimize._options import native_options, solver_named
+from oarlock.optimize._oracles import Oracle, VectorNonlinearOracle
+from oarlock.optimize._reports import DerivativeMismatch, Iteration
 from oarlock.optimize._solution import Solution
+from oarlock.optimize._timings import Timings
 
 if TYPE_CHECKING:
     from oarlock.optimize._core import Core
 
 
-def _start_field(handle: Handle) -> Field:
-    return Field.MULTIPLIER_START if isinstance(handle, Constraint) else Field.START
+Rows: TypeAlias = Constraint | VectorNonlinearOracle
+
+
+def _start_field(handle: Block | Rows) -> Field:
+    return Field.START if isinstance(handle, Block) else Field.MULTIPLIER_START
+
+
+def _observer(
+    callback: Callable[[Iteration], bool | None] | None,
+) -> Callable[[_native.IterationReport], bool] | None:
+    if callback is None:
+        return None
+    if not callable(callback):
+        raise TypeError(f"callback must be a function, got {callback!r}")
+
+    def goes_on(report: _native.IterationReport) -> bool:
+        answer = callback(Iteration._of(report))
+        return not isinstance(answer, (bool, np.bool_)) or bool(answer)
+
+    return goes_on
 
 
 def _print_line(line: str) -> None:
@@ -33,6 +57,8 @@ def _print_line(line: str) -> None:
 class Model(Named):
     """A nonlinear program, ready to evaluate and solve. It does not change when its core grows.
 
+    ``Model(core, *values)`` fills the placeholders of a recipe.
+
     Setters take data of the block's shape, or flat in storage order, and return the model. The
     next evaluation or solve uses the new values, with no rebuild.
 
@@ -40,10 +66,25 @@ class Model(Named):
     `oarlock.DeviceArray`. `gradient` and `constraints` then return a `DeviceArray`.
     """
 
-    def __init__(self, core: Core) -> None:
-        if not isinstance(getattr(core, "_core", None), _native.Core):
+    # What a core has told it, if it was built from one.
+    _stand_ins: Mapping[object, Handle] = {}
+    _oracles: tuple[Oracle, ...] = ()
+    _nscen = 0
+    _second_stage: tuple[Handle, ...] = ()
+    # What the wrappers change in their copies.
+    _answers_on_host = False
+    _is_compressed = False
+    _timings: tuple[Timings, ...] = ()
+
+    def __init__(self, core: Core, *values: Any) -> None:
+        if not hasattr(core, "_builder"):
             raise TypeError(f"Model takes a Core, got {core!r}")
-        self._adopt(_native.Model(core._core), dict(core._names))
+        assembly = core._builder.filled_with(values)
+        self._adopt(assembly.build(), dict(core._names))
+        self._stand_ins = dict(assembly.stand_ins)
+        self._oracles = tuple(assembly.oracles)
+        self._nscen = core.nscen
+        self._second_stage = tuple(core._second_stage)
 
     @classmethod
     def _wrap(cls, native: _native.Model) -> Model:
@@ -61,7 +102,8 @@ class Model(Named):
         self,
         solver: str | None = None,
         *,
-        warm_start: Solution | bool | None = None,
+        warm_start: Solution | Mapping[str, ArrayLike] | bool | None = None,
+        callback: Callable[[Iteration], bool | None] | None = None,
         **options: Any,
     ) -> Solution:
         """Solves from the model's start. A solve that fails returns a solution too.
@@ -70,19 +112,20 @@ class Model(Named):
             solver: ``"ipopt"`` (the default on the CPU) or ``"madnlp"`` (on a GPU). It only picks
                 the words of `status`.
             warm_start: A solution to start from instead, with its multipliers. True takes this
-                model's last successful one, if there is any.
+                model's last successful one, if there is any. A mapping gives the whole vectors
+                ``x``, ``y``, ``z_L`` and ``z_U``; those left out are `x0`, `y0` and zeros.
+            callback: Called with the start and each iterate. Returning False stops the solve.
             **options: ``linear_solver`` (``"auto"``, ``"ldl"``, ``"cudss"`` or ``"host"``), and
                 Ipopt's ``tol``, ``acceptable_tol``, ``acceptable_iter``, ``max_iter``,
                 ``max_wall_time``, ``max_cpu_time``, ``mu_init`` and ``print_level`` (0 is silent).
         """
         name = solver_named(solver, on_gpu=self._device.backend != "cpu")
-        if isinstance(warm_start, bool | np.bool_):
-            warm_start = self._last if warm_start else None
-        if warm_start is not None and not isinstance(warm_start, Solution):
-            raise TypeError(f"warm_start must be a Solution or True, got {warm_start!r}")
-        earlier = None if warm_start is None else warm_start._settled()
-        found = self._model.solve(native_options(options), earlier, _print_line)
-        solution = Solution(found, name, self._device)
+        found = self._model.solve(
+            native_options(options), self._earlier(warm_start), _print_line, _observer(callback)
+        )
+        for timings in self._timings:
+            timings.add_solve(found)
+        solution = Solution(found, name, self._device, self._stand_ins)
         if solution.success:
             self._last = solution
         return solution
@@ -100,12 +143,12 @@ class Model(Named):
     @property
     def nnzj(self) -> int:
         """The terms of the Jacobian. Several may share a position."""
-        return self._model.nnzj
+        return self._model.distinct_nnzj if self._is_compressed else self._model.nnzj
 
     @property
     def nnzh(self) -> int:
         """The terms of the Hessian's lower triangle. Several may share a position."""
-        return self._model.nnzh
+        return self._model.distinct_nnzh if self._is_compressed else self._model.nnzh
 
     @property
     def minimize(self) -> bool:
@@ -144,7 +187,8 @@ class Model(Named):
 
     def objective(self, x: ArrayLike) -> float:
         """The objective as written, also when it is maximized."""
-        return self._number(self._model.objective, self._model.objective_on_device, x)
+        with self._timed("objective"):
+            return self._number(self._model.objective, self._model.objective_on_device, x)
 
     @overload
     def gradient(self, x: DeviceArray) -> DeviceArray: ...
@@ -152,7 +196,8 @@ class Model(Named):
     def gradient(self, x: ArrayLike) -> Floats: ...
     def gradient(self, x: ArrayLike) -> Floats | DeviceArray:
         """The objective's gradient."""
-        return self._vector(self._model.gradient, self._model.gradient_on_device, x, self.nvar)
+        with self._timed("gradient"):
+            return self._vector(self._model.gradient, self._model.gradient_on_device, x, self.nvar)
 
     @overload
     def constraints(self, x: DeviceArray) -> DeviceArray: ...
@@ -161,17 +206,49 @@ class Model(Named):
     def constraints(self, x: ArrayLike) -> Floats | DeviceArray:
         """The rows' values, with no bound subtracted."""
         native = self._model
-        return self._vector(native.constraints, native.constraints_on_device, x, self.ncon)
+        with self._timed("constraints"):
+            return self._vector(native.constraints, native.constraints_on_device, x, self.ncon)
 
     def violation(self, x: ArrayLike) -> float:
         """The furthest that a row lies outside its bounds."""
-        return self._number(self._model.violation, self._model.violation_on_device, x)
+        with self._timed("constraints"):
+            return self._number(self._model.violation, self._model.violation_on_device, x)
 
-    def get_start(self, handle: Block | Constraint) -> Floats:
+    def jacobian(self, x: ArrayLike) -> Any:
+        """The rows' derivatives, as a ``scipy.sparse.csr_array``."""
+        with self._timed("jacobian"):
+            triplets = self._model.jacobian(storage_order(x, (self.nvar,), "x"))
+        return sparse_array(triplets, (self.ncon, self.nvar))
+
+    def hessian(self, x: ArrayLike, y: ArrayLike | None = None, obj_weight: float = 1.0) -> Any:
+        """Both triangles of the Hessian of ``obj_weight`` · f + yᵀc, as a ``csr_array``.
+
+        f is the objective as written, and y is zero by default.
+        """
+        point = storage_order(x, (self.nvar,), "x")
+        weights = np.zeros(self.ncon) if y is None else storage_order(y, (self.ncon,), "y")
+        with self._timed("hessian"):
+            lower = self._model.hessian(point, weights, float(obj_weight))
+        return sparse_array(with_upper_triangle(lower), (self.nvar, self.nvar))
+
+    def check_derivatives(
+        self, x: ArrayLike | None = None, tol: float = 1e-4
+    ) -> list[DerivativeMismatch]:
+        """The oracles' derivatives that differ from central differences at x, or at the start.
+
+        It checks every position, in or out of the patterns, to ``tol`` × max(1, |estimate|), and
+        so calls an oracle a few times for each of its inputs. A Hessian is checked only once its
+        Jacobian is right.
+        """
+        point = self.x0 if x is None else storage_order(x, (self.nvar,), "x")
+        found = self._model.check_oracles(point, float(tol))
+        return [DerivativeMismatch._of(each, self._oracles[each.oracle]) for each in found]
+
+    def get_start(self, handle: Block | Rows) -> Floats:
         """Returns a block's start, or a constraint's starting multipliers."""
         return self._get(_start_field(handle), handle)
 
-    def set_start(self, handle: Block | Constraint, values: ArrayLike) -> Model:
+    def set_start(self, handle: Block | Rows, values: ArrayLike) -> Model:
         """Changes a block's start, or a constraint's starting multipliers."""
         return self._set(_start_field(handle), handle, values)
 
@@ -191,19 +268,19 @@ class Model(Named):
         """Changes a block's upper bounds."""
         return self._set(Field.UVAR, block, values)
 
-    def get_lcon(self, constraint: Constraint) -> Floats:
+    def get_lcon(self, constraint: Rows) -> Floats:
         """Returns a constraint's lower bounds."""
         return self._get(Field.LCON, constraint)
 
-    def set_lcon(self, constraint: Constraint, values: ArrayLike) -> Model:
+    def set_lcon(self, constraint: Rows, values: ArrayLike) -> Model:
         """Changes a constraint's lower bounds."""
         return self._set(Field.LCON, constraint, values)
 
-    def get_ucon(self, constraint: Constraint) -> Floats:
+    def get_ucon(self, constraint: Rows) -> Floats:
         """Returns a constraint's upper bounds."""
         return self._get(Field.UCON, constraint)
 
-    def set_ucon(self, constraint: Constraint, values: ArrayLike) -> Model:
+    def set_ucon(self, constraint: Rows, values: ArrayLike) -> Model:
         """Changes a constraint's upper bounds."""
         return self._set(Field.UCON, constraint, values)
 
@@ -221,13 +298,40 @@ class Model(Named):
     def __repr__(self) -> str:
         return f"<Model nvar={self.nvar} ncon={self.ncon} nnzj={self.nnzj} nnzh={self.nnzh}>"
 
-    def _get(self, field: Field, handle: Handle) -> Floats:
-        require(handle, Handle)
+    def _earlier(self, warm_start: object) -> _native.Solution | None:
+        if isinstance(warm_start, bool | np.bool_):
+            warm_start = self._last if warm_start else None
+        if warm_start is None:
+            return None
+        if isinstance(warm_start, Solution):
+            return warm_start._settled()
+        if not isinstance(warm_start, Mapping):
+            raise TypeError(f"warm_start must be a Solution, a mapping or True, got {warm_start!r}")
+        zeros = np.zeros(self.nvar)
+        vectors = {"x": self.x0, "y": self.y0, "z_L": zeros, "z_U": zeros}
+        for name, values in warm_start.items():
+            if name not in vectors:
+                raise ValueError(f"warm_start has the key {name!r}; available: {list(vectors)}")
+            size = len(vectors[name])
+            vectors[name] = storage_order(values, (size,), name)
+            if len(vectors[name]) != size:
+                raise ValueError(f"{name}: expected {size} elements, got {len(vectors[name])}")
+        return _native.Solution.of_vectors(*vectors.values())
+
+    @contextlib.contextmanager
+    def _timed(self, evaluation: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        for timings in self._timings:
+            timings.add(evaluation, time.perf_counter() - started)
+
+    def _get(self, field: Field, given: Block | Rows) -> Floats:
+        handle = located(given, Handle, self._stand_ins)
         values = self._model.get(field, handle._handle)
         return handle._shaped(values) if isinstance(handle, Block) else values
 
-    def _set(self, field: Field, handle: Handle, values: ArrayLike) -> Model:
-        require(handle, Handle)
+    def _set(self, field: Field, given: Block | Rows, values: ArrayLike) -> Model:
+        handle = located(given, Handle, self._stand_ins)
         shape = None if field == Field.PARAMETER else handle.shape  # row by row, as in add_par
         flat = self._flat(values, shape, "values")
         if isinstance(flat, DeviceArray):
@@ -266,6 +370,8 @@ class Model(Named):
         x: ArrayLike,
         size: int,
     ) -> Floats | DeviceArray:
+        if self._answers_on_host:
+            return on_host(storage_order(x, (self.nvar,), "x"))
         view = view_on_device(x, self._device)
         flat = self._flat(x if view is None else view, (self.nvar,), "x")
         if isinstance(flat, DeviceArray):

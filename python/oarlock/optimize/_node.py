@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock._native import Expr
+from oarlock.optimize._placeholders import Arg
 
-Operand: TypeAlias = "Node | SupportsFloat"
+Operand: TypeAlias = "Node | Arg | SupportsFloat"
 
 _LOOKUP = (
     "a symbolic index cannot look up a list, array or dictionary, or be used as an integer: "
@@ -44,9 +45,11 @@ def _is_number(value: object) -> bool:
 
 
 def to_expr(value: Any) -> Expr:
-    """The expression of a node or a real number."""
+    """The expression of a node, a placeholder or a real number."""
     if isinstance(value, Node):
         return value._expr
+    if isinstance(value, Arg):
+        return to_expr(value._evaluate(lambda column: Node(Expr.element().field(column))))
     if not _is_number(value):
         raise TypeError(f"expected an expression or a real number, got {type(value).__name__}")
     return Expr(float(value))

@@ -9,7 +9,7 @@ from oarlock._native import SolveOptions
 
 _REAL = ("tol", "acceptable_tol", "mu_init", "max_wall_time", "max_cpu_time")
 _WHOLE = ("max_iter", "acceptable_iter", "print_level")
-_OTHER = ("linear_solver", "sb", "warm_start")
+_OTHER = ("callback", "linear_solver", "sb", "warm_start")
 _LINEAR_SOLVERS = ("auto", "cudss", "host", "ldl")
 _LARGEST_WHOLE = 2**31 - 1
 

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from oarlock import Device, DeviceArray, _native
 from oarlock._native import Status
 from oarlock.optimize._arrays import Floats
-from oarlock.optimize._blocks import Block, Constraint, require
+from oarlock.optimize._blocks import Block, Constraint, Handle, located
 from oarlock.optimize._exchange import device_vector
+from oarlock.optimize._oracles import VectorNonlinearOracle
+from oarlock.optimize._reports import FaultyRow
 
 # What examodels reports under Ipopt, and under MadNLP.
 _STATUS_WORDS = {
@@ -24,6 +26,7 @@ _STATUS_WORDS = {
     Status.RESTORATION_FAILED: ("exception", "RESTORATION_FAILED"),
     Status.INVALID_NUMBER: ("exception", "INVALID_NUMBER_DETECTED"),
     Status.STEP_FAILED: ("exception", "ERROR_IN_STEP_COMPUTATION"),
+    Status.STOPPED: ("user", "USER_REQUESTED_STOP"),
 }
 _STATISTICS = (
     "factorizations",
@@ -58,6 +61,8 @@ class Solution:
         iterations: The number of iterations; also ``iter``.
         primal_feas: The furthest that a row or variable lies outside its bounds.
         dual_feas: The largest entry of the equation above.
+        faulty_rows: After a failure, at most ten rows: first those with a NaN or an infinity,
+            then the most violated.
         elapsed: The wall-clock seconds of the solve.
         device: The device that ran it.
         linear_solver: ``ldl``, ``cudss`` or ``host``: the one in use at the end.
@@ -66,8 +71,15 @@ class Solution:
             counts and times of the solver's parts.
     """
 
-    def __init__(self, native: _native.Solution, solver: str, device: Device) -> None:
+    def __init__(
+        self,
+        native: _native.Solution,
+        solver: str,
+        device: Device,
+        stand_ins: Mapping[object, Handle],
+    ) -> None:
         self._native = native
+        self._stand_ins = stand_ins
         self._device = device
         self.status: str = _STATUS_WORDS[native.status][solver == "madnlp"]
         self.success: bool = native.success
@@ -76,6 +88,7 @@ class Solution:
         self.iter = self.iterations
         self.primal_feas: float = native.primal_infeasibility
         self.dual_feas: float = native.dual_infeasibility
+        self.faulty_rows = tuple(map(FaultyRow._of, native.faulty_rows))
         self.elapsed: float = native.seconds
         self.device: str = native.device
         self.linear_solver: str = native.linear_solver
@@ -105,6 +118,16 @@ class Solution:
         return self._solution.y()
 
     @cached_property
+    def z_L(self) -> Floats:  # noqa: N802
+        """The multipliers of all lower bounds."""
+        return self._solution.z_lower()
+
+    @cached_property
+    def z_U(self) -> Floats:  # noqa: N802
+        """The multipliers of all upper bounds."""
+        return self._solution.z_upper()
+
+    @cached_property
     def on_device(self) -> DeviceVectors:
         """``x``, ``y``, ``z_L`` and ``z_U`` on the device. These are the solution's own memory."""
         if found := self._native.vectors_on_device():
@@ -127,22 +150,22 @@ class Solution:
 
     def __getitem__(self, block: Block) -> Floats:
         """The values of a block of variables, in its shape."""
-        require(block, Block)
+        block = located(block, Block, self._stand_ins)
         return block._shaped(self._solution.values(block._handle))
 
-    def multipliers(self, constraint: Constraint) -> Floats:
+    def multipliers(self, constraint: Constraint | VectorNonlinearOracle) -> Floats:
         """The multipliers of a constraint's rows, in the shape of its index set."""
-        require(constraint, Constraint)
-        return constraint._shaped(self._solution.multipliers(constraint._handle))
+        rows = located(constraint, Constraint, self._stand_ins)
+        return rows._shaped(self._solution.multipliers(rows._handle))
 
     def multipliers_L(self, block: Block) -> Floats:  # noqa: N802
         """The multipliers of a block's lower bounds."""
-        require(block, Block)
+        block = located(block, Block, self._stand_ins)
         return block._shaped(self._solution.lower_multipliers(block._handle))
 
     def multipliers_U(self, block: Block) -> Floats:  # noqa: N802
         """The multipliers of a block's upper bounds."""
-        require(block, Block)
+        block = located(block, Block, self._stand_ins)
         return block._shaped(self._solution.upper_multipliers(block._handle))
 
     if not TYPE_CHECKING:  # A type checker should flag unknown names itself.

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from oarlock._native import Expr
-from oarlock.optimize._index_sets import Elements, Product, ProductCursor
+from oarlock.optimize._index_sets import Product, ProductCursor
 from oarlock.optimize._node import Node, TupleNode
+from oarlock.optimize._placeholders import SRange, SRangeCursor
 
 _FILTER = "a body cannot have an `if` filter; filter the index set instead"
-_SOURCES = (range, list, tuple, np.ndarray, Product)
+_SOURCES = (range, list, tuple, np.ndarray, Product, SRange)
 
 
 def _required_arguments(function: Callable[..., Any]) -> int:
@@ -64,7 +65,7 @@ def _frame_of(generator: Any) -> types.FrameType:
 def source_of(generator: Any) -> Any:
     """What a generator expression loops over. The generator is not advanced."""
     iterator = _frame_of(generator).f_locals[".0"]
-    if isinstance(iterator, ProductCursor):
+    if isinstance(iterator, (ProductCursor, SRangeCursor)):
         return iterator.source
     if isinstance(iterator, _SOURCES):  # Some versions of Python call iter() only later.
         return iterator
@@ -81,8 +82,8 @@ def source_of(generator: Any) -> Any:
     return source[position[0] :] if position and position[0] else source
 
 
-def _run_generator(generator: Any, element: Node) -> Any:
-    """Runs a copy of the generator's code over one symbolic element."""
+def _run_generator(generator: Any, element: Any) -> Any:
+    """Runs a copy of the generator's code over one element."""
     frame = _frame_of(generator)
     values = frame.f_locals
     closure = tuple(
@@ -95,18 +96,18 @@ def _run_generator(generator: Any, element: Node) -> Any:
     raise TypeError(_FILTER)
 
 
-def call_body(body: Any, over: Elements) -> Any:
-    """What a function, generator expression or ready node gives for the set's symbolic element."""
+def call_body(body: Any, element: Any) -> Any:
+    """What a function, generator expression or ready node gives for one element of its set."""
     if inspect.isgenerator(body):
-        return _run_generator(body, over.element)
+        return _run_generator(body, element)
     if not callable(body):
         return body
     count = _required_arguments(body)
     if count <= 1:
-        return body(over.element)
-    parts = len(over.element) if isinstance(over.element, TupleNode) else 1
+        return body(element)
+    parts = len(element) if isinstance(element, (TupleNode, tuple)) else 1
     if count != parts:
         raise TypeError(
             f"the body takes {count} indices, but the index set's elements have {parts}"
         )
-    return body(*over.element)
+    return body(*element)
