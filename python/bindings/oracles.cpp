@@ -17,7 +17,7 @@ using optimize::Oracle;
 /// see one here, and so would never free an object whose method serves its own model.
 class OracleCallback {
  public:
-  explicit OracleCallback(const nb::callable& function)
+  explicit OracleCallback(nb::handle function)
       : function_(new nb::weakref(function), [](nb::weakref* reference) {
           if (!nb::is_alive()) return;
           const nb::gil_scoped_acquire acquired;
@@ -39,7 +39,7 @@ class OracleCallback {
 };
 
 template <auto kCallback>
-void set_callback(Oracle& oracle, const nb::callable& function) {
+void set_callback(Oracle& oracle, nb::handle function) {
   oracle.*kCallback = OracleCallback(function);
 }
 

@@ -8,8 +8,9 @@ namespace {
 /// Each step costs two more solves in an iteration, unless the estimate is written out in full.
 constexpr std::size_t kLowRankMemory = 8;
 constexpr std::size_t kDenseMemory = 30;
-/// Over a step below this share of x, the change of the Jacobian is mostly rounding.
-constexpr double kShortestSecant = 1e-10;
+/// Over a step below this share of the largest input, the change of the Jacobian is mostly
+/// rounding.
+constexpr double kShortestSecant = 1e-13;
 /// An update divides by the product of two vectors only if their cosine is at least this.
 constexpr double kLeastCosine = 1e-3;
 
@@ -57,10 +58,13 @@ void SecantHessian::record(In x, In jacobian) {
   if (!std::isfinite(secant_dot(jacobian, jacobian))) return;
   const Array<Index>& active = placed_.active_inputs;
   if (!last_x_.empty()) {
-    const auto has_moved = [&](Index k) {
-      return std::abs(x[k] - last_x_[k]) > kShortestSecant * std::abs(x[k]);
-    };
-    if (std::ranges::none_of(active, has_moved)) return;
+    double size = kShortestSecant;  // so that the square of a step cannot underflow
+    double moved = 0;
+    for (const Index k : active) {
+      size = std::max(size, std::abs(x[k]));
+      moved = std::max(moved, std::abs(x[k] - last_x_[k]));
+    }
+    if (moved <= kShortestSecant * size) return;
     if (secants_.size() < memory_) {
       secants_.push_back({Array<double>(active.size()), Array<double>(jacobian.size())});
     } else {
@@ -89,9 +93,13 @@ void SecantHessian::rebuild(In y) {
   terms_.clear();
   diagonal_ = 1;
   if (secants_.empty()) return;
-  const Array<double>& step = secants_.back().step;
-  find_gradient_change(secants_.back(), y);
-  diagonal_ = std::abs(secant_dot(step, change_)) / secant_dot(step, step);
+  // The mean over all steps. The last alone may be nearly flat, and the next would then be huge.
+  double curvature = 0;
+  for (const Secant& secant : secants_) {
+    find_gradient_change(secant, y);
+    curvature += std::abs(secant_dot(secant.step, change_)) / secant_dot(secant.step, secant.step);
+  }
+  diagonal_ = curvature / static_cast<double>(secants_.size());
   for (const Secant& secant : secants_) {
     find_gradient_change(secant, y);
     apply_update(secant.step);
