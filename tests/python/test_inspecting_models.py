@@ -1,10 +1,11 @@
-"""Matrices, wrappers, the iteration callback, and the report of a failed solve."""
+"""Matrices, wrappers, the iteration callback, and what a failure reports."""
 
 import numpy as np
 import pytest
 
 import oarlock
 import oarlock.optimize as exa
+from gpu_support import environment
 from small_models import needs_restoration, no_rows, tracking
 
 
@@ -157,6 +158,18 @@ def test_a_failure_names_invalid_numbers_first(core):
     assert (nan.name, nan.index, np.isnan(nan.value)) == (None, (6,), True)
     assert str(nan).endswith("is NaN") and "derivative" in str(steep) and steep.index == (7,)
     assert [row.index[0] for row in violated] == list(range(19, 11, -1))
+
+
+def test_a_backend_that_is_unusable_points_to_its_installer(python):
+    program = """
+import oarlock.optimize as exa
+for name in set(exa.backends()) - {"cpu", "serial"}:
+    try:
+        exa.Core(backend=name)
+    except exa.ModelError as error:
+        print(f"install_backend({name!r})" in str(error))
+"""
+    assert python("-c", program, env=environment()).stdout.split() == ["True"] * 6
 
 
 def test_a_success_has_no_faulty_rows():

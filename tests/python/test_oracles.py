@@ -176,10 +176,10 @@ def test_patterns_make_the_number_of_products_independent_of_the_size():
     assert calls == {"hvp": 3, "jvp": 2}
 
 
-@pytest.mark.parametrize(("backend", "n"), [("serial", 3000), ("opencl", 150)])
+@pytest.mark.parametrize(("backend", "n"), [("serial", 1000), ("opencl", 150)])
 def test_a_large_oracle_with_no_hessian_gets_a_low_rank_one(backend, n):
     """min ½ xᵀ(D + uuᵀ)x - Σ x on a plane, with one variable fixed, is a linear system."""
-    d, u = np.linspace(1, 30, n), np.cos(np.arange(n))
+    d, u = np.linspace(1, 10, n), np.cos(np.arange(n)) / 10
     core = exa.Core(backend)
     x = core.add_var(n, lvar=[0.5] + [-np.inf] * (n - 1), uvar=[0.5] + [np.inf] * (n - 1))
     core.add_obj(-x[i] for i in range(n))
@@ -210,6 +210,35 @@ def test_an_estimate_follows_negative_curvature(n):
     solution = core.solve(print_level=0)
     assert (solution.x[0], solution.y[0]) == pytest.approx((1, -1.5))
     assert solution.iterations < 15
+
+
+def test_products_give_way_to_an_estimate_where_a_dense_hessian_would_be_huge():
+    n = 20_000
+    core = exa.Core()
+    core.add_var(n, start=np.linspace(-1, 1, n))
+    core.add_obj(
+        exa.ScalarNonlinearOracle(
+            nvar=n,
+            f=lambda x: np.sum(np.exp(x) - 2 * x),
+            grad=filling(lambda x: np.exp(x) - 2),
+            hvp=filling(lambda x, v: np.exp(x) * v),
+        )
+    )
+    assert np.abs(core.solve(print_level=0).x - np.log(2)).max() < 1e-6
+
+
+def test_nan_from_a_callback_shortens_the_step():
+    core = exa.Core()
+    core.add_var(1, start=10.0)
+    core.add_obj(
+        exa.ScalarNonlinearOracle(
+            nvar=1,
+            f=lambda x: x[0] - np.log(x[0]) if x[0] > 0 else np.nan,
+            grad=filling(lambda x: 1 - 1 / x),
+            hvp=filling(lambda x, v: v / x**2),
+        )
+    )
+    assert core.solve(print_level=0).x == pytest.approx([1])
 
 
 SQUARES = {

@@ -84,6 +84,7 @@ def test_reprs():
     n = core.args[0]
     assert repr(core.x) == "<variable block ?>"
     assert repr(core.steps) == "<constraint block, sized when the model is built>"
+    assert core.steps.row_offset == 0
     assert repr(exa.srange(n)) == f"srange(0, {n!r})"
     assert (exa.srange(2, n).start, exa.srange(2, n).stop) == (2, n)
 

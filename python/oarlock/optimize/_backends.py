@@ -16,12 +16,20 @@ def install_backend(name: str) -> None:
         raise ModelError(str(error)) from None
 
 
+def _with_remedy(reason: str, backend: str) -> str:
+    """Programs written for examodels look for this call in the message."""
+    remedy = f"install_backend({backend!r})"
+    if remedy in reason or backend not in backends():
+        return reason
+    return f"{reason}. On a machine with such a GPU, {remedy} adds any wheels that it lacks"
+
+
 def device_for(backend: str | Device | None) -> _native.Device:
     if isinstance(backend, Device):
         return backend._native
     try:
         return _native.Device("serial" if backend is None else str(backend))
     except DeviceError as error:
-        raise ModelError(str(error)) from None
+        raise ModelError(_with_remedy(str(error), str(backend))) from None
     except ValueError:
         raise ValueError(f"unknown backend {backend!r}; choose from {backends()}") from None

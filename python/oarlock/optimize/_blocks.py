@@ -10,6 +10,10 @@ from oarlock.optimize._backends import ModelError
 from oarlock.optimize._node import Node, TupleNode, to_expr
 from oarlock.optimize._placeholders import Arg
 
+# Stands for an axis whose ends are placeholders. Any index passes on it and none counts from its
+# end, so both are left to the build.
+UNKNOWN_AXIS = (-(2**53), 2**53)
+
 
 class Handle:
     """A run of one of a model's vectors."""
@@ -90,7 +94,8 @@ class Constraint(Handle):
     @property
     def row_offset(self) -> int:
         """1 minus the number by which added terms address the first row."""
-        self._require_size()
+        if self._handle.first_row == UNKNOWN_AXIS[0]:
+            raise TypeError("the first row is a placeholder until the model is built")
         return 1 - self._handle.first_row
 
     def __repr__(self) -> str:

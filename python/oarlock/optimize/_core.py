@@ -180,7 +180,7 @@ class Core(Named):
         return self
 
     @overload
-    def add_con(  # type: ignore[overload-overlap]
+    def add_con(
         self, oracle: VectorNonlinearOracle, /, *, name: str | None = None
     ) -> VectorNonlinearOracle: ...
     @overload

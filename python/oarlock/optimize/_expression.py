@@ -12,7 +12,7 @@ import numpy as np
 from oarlock import _native
 from oarlock.optimize._index_sets import Product, elements_of
 from oarlock.optimize._node import Node, TupleNode, to_expr
-from oarlock.optimize._placeholders import Arg, SRange
+from oarlock.optimize._placeholders import COLUMN_PREFIX, Arg, SRange
 from oarlock.optimize._tracing import call_body, source_of
 
 _SETS = (range, list, np.ndarray, SRange)
@@ -68,7 +68,7 @@ def _bound_to(node: Node, element: Any) -> Node:
     """A ready node, with this element in the place of the index that it was traced on."""
 
     def part(column: str) -> _native.Expr | None:
-        if column.startswith("placeholder "):
+        if column.startswith(COLUMN_PREFIX):
             return None
         if column.startswith("#"):
             items = tuple(element) if isinstance(element, (tuple, TupleNode)) else (element,)

@@ -14,6 +14,8 @@ _NO_VALUE = (
     "a placeholder has no value until the model is built. It can be a block's size, a start or "
     "a bound, or a number in a body; for a range of it, use srange"
 )
+# Starts the name of the column that stands for an argument in a traced body.
+COLUMN_PREFIX = "placeholder "
 _serial_numbers = itertools.count()
 
 
@@ -49,8 +51,7 @@ class Arg:
         self._text = text
         self._combine = combine
         self._operands = operands
-        # In a traced body, an argument is a column of this name, which each build replaces.
-        self._column = f"placeholder {next(_serial_numbers)}"
+        self._column = f"{COLUMN_PREFIX}{next(_serial_numbers)}"
 
     __add__ = _deferred("+", operator.add)
     __sub__ = _deferred("-", operator.sub)

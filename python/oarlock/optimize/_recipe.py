@@ -11,14 +11,11 @@ import numpy as np
 from oarlock import _native
 from oarlock.optimize._arrays import as_floats
 from oarlock.optimize._assembly import Assembly
-from oarlock.optimize._blocks import Block, Constraint, Handle
+from oarlock.optimize._blocks import UNKNOWN_AXIS, Block, Constraint, Handle
 from oarlock.optimize._oracles import Oracle
-from oarlock.optimize._placeholders import Arg, SRange
+from oarlock.optimize._placeholders import COLUMN_PREFIX, Arg, SRange
 
 _Kind = TypeVar("_Kind", bound=Handle)
-
-# Any index passes on this axis and none counts from its end, so both are left to the build.
-_ANY_INDEX = (-(2**53), 2**53)
 
 
 def _kept(data: Any, what: str) -> Any:
@@ -35,6 +32,12 @@ def _as_argument(value: Any, position: int) -> Any:
 
 def _draft_label(noun: str, name: str) -> str:
     return f"the {noun} block {name!r} of a recipe" if name else f"a {noun} block of a recipe"
+
+
+def _draft_axes(over: _native.IndexSet | SRange) -> list[tuple[int, int]]:
+    if not isinstance(over, SRange):
+        return over.axes
+    return [UNKNOWN_AXIS if isinstance(over.start, Arg) else (over.start, UNKNOWN_AXIS[1])]
 
 
 class _Filling:
@@ -88,7 +91,7 @@ class _Filling:
         return self._values[column]
 
     def _number(self, column: str) -> _native.Expr | None:
-        if not column.startswith("placeholder "):
+        if not column.startswith(COLUMN_PREFIX):
             return None
         value = self._argument(column)
         if value is None or isinstance(value, np.ndarray):
@@ -109,7 +112,7 @@ class Recipe:
         self, axes: Sequence[range] | Arg, start: Any, lvar: Any, uvar: Any, label: str
     ) -> Block:
         start, lvar, uvar = _kept(start, "start"), _kept(lvar, "lvar"), _kept(uvar, "uvar")
-        spans = [_ANY_INDEX] if isinstance(axes, Arg) else [(a.start, a.stop) for a in axes]
+        spans = [UNKNOWN_AXIS] if isinstance(axes, Arg) else [(a.start, a.stop) for a in axes]
         native = _native.Block.draft(spans, _draft_label("variable", label), False)
         draft = Block(native, is_sized=not isinstance(axes, Arg))
 
@@ -123,7 +126,7 @@ class Recipe:
     def add_par(self, values: Any, label: str) -> Block:
         values = _kept(values, "values")
         is_sized = not isinstance(values, Arg)
-        span = (0, np.size(values)) if is_sized else _ANY_INDEX
+        span = (0, np.size(values)) if is_sized else UNKNOWN_AXIS
         draft = Block(_native.Block.draft([span], _draft_label("parameter", label), True), is_sized)
 
         def step(filling: _Filling) -> None:
@@ -143,8 +146,7 @@ class Recipe:
         self, expr: _native.Expr, over: _native.IndexSet | SRange, lcon: Any, ucon: Any, label: str
     ) -> Constraint:
         lcon, ucon = _kept(lcon, "lcon"), _kept(ucon, "ucon")
-        spans = [_ANY_INDEX] if isinstance(over, SRange) else over.axes
-        native = _native.Constraint.draft(spans, _draft_label("constraint", label))
+        native = _native.Constraint.draft(_draft_axes(over), _draft_label("constraint", label))
         draft = Constraint(native, is_sized=not isinstance(over, SRange))
 
         def step(filling: _Filling) -> None:
