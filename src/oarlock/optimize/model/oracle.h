@@ -21,7 +21,7 @@ struct Oracle {
 
   /// Counted from 0, among the oracle's own outputs and inputs.
   struct Position {
-    auto operator<=>(const Position&) const = default;
+    auto operator<=>(const Position&) const = default;  // NOLINT(modernize-use-nullptr)
 
     int row;
     int column;
