@@ -3,6 +3,7 @@ project(oarlock VERSION 0.1.0 LANGUAGES C CXX)
 
 option(OARLOCK_BUILD_TESTS "Build the C++ tests" OFF)
 option(OARLOCK_BUILD_PYTHON "Build the Python extension" OFF)
+option(OARLOCK_JOIN_SOURCES "Compile the files of a folder as one unit" ON)
 option(OARLOCK_FETCH_DEPENDENCIES "Download the libraries that the system lacks" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -1,12 +1,12 @@
 """Runs clang-tidy on the given C++ files, those of a target joined into one unit.
 
 Most of clang-tidy's time goes to the libraries' headers, which a joined unit reads once. A unit
-that fails is halved until single files are judged, so that a report has the true places and a name
-that two files both keep private is no fault.
+that fails is halved until single files are judged, so that a report has the true places.
 """
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -37,13 +37,20 @@ def flags_of(command: str) -> list[str]:
 
 
 def group(files: list[Path]) -> list[Unit]:
-    """The largest unit comes first, so that the cores finish together."""
-    entries = json.loads((BUILD / "dev" / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
-    groups: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    """Files that the build compiles alone stay alone. The largest unit comes first."""
+    flags: dict[Path, tuple[str, ...]] = {}
+    joinable: set[Path] = set()
+    for entry in json.loads((BUILD / "dev" / "compile_commands.json").read_text()):
+        sources = [Path(entry["file"]).resolve()]
+        if sources[0].parent.name == "Unity":
+            included = re.findall(r'#include "(.*)"', sources[0].read_text())
+            sources = [Path(name).resolve() for name in included]
+            joinable.update(sources)
+        flags.update(dict.fromkeys(sources, tuple(flags_of(entry["command"]))))
+    groups: dict[tuple[tuple[str, ...], Path | None], list[Path]] = defaultdict(list)
     for file in files:
-        groups[tuple(flags_of(commands[file.resolve()]))].append(file)
-    units = [Unit(members, list(flags)) for flags, members in groups.items()]
+        groups[flags[file.resolve()], None if file.resolve() in joinable else file].append(file)
+    units = [Unit(members, list(common)) for (common, _), members in groups.items()]
     return sorted(units, key=lambda unit: -sum(file.stat().st_size for file in unit.files))
 
 
@@ -61,7 +68,7 @@ def check(unit: Unit) -> bool:
     joined = BUILD / "lint" / "-".join(unit.files[0].parts)
     joined.write_text("".join(file.read_text() for file in unit.files))
     folders = sorted({f"-iquote{file.parent}" for file in unit.files})
-    result = tidy(joined, [*unit.flags, *folders, "-Wno-macro-redefined"])
+    result = tidy(joined, [*unit.flags, *folders])
     if result.returncode == 0:
         return True
     cause = next((line for line in result.stdout.splitlines() if "error:" in line), "")

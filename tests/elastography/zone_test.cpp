@@ -10,7 +10,7 @@ namespace oarlock::elastography {
 namespace {
 
 constexpr Zone::Varying kBoth{.modulus = true, .surface = true};
-const Grid kGrid{{9, 7, 7}, {2e-3, 2.5e-3, 1.8e-3}};
+const Grid kZoneGrid{{9, 7, 7}, {2e-3, 2.5e-3, 1.8e-3}};
 
 /// A zone with a corner cut out of it, an uneven modulus, and two scans that fit it badly.
 class OneZone : public testing::Test {
@@ -22,7 +22,7 @@ class OneZone : public testing::Test {
   }
 
   static std::vector<std::uint8_t> notched_mask() {
-    std::vector<std::uint8_t> mask(kGrid.voxels(), 1);
+    std::vector<std::uint8_t> mask(kZoneGrid.voxels(), 1);
     mask[0] = 0;
     return mask;
   }
@@ -36,7 +36,7 @@ class OneZone : public testing::Test {
 
   std::vector<Measurement> measure() {
     Array<Complex> waves;
-    Box{kGrid.shape}.for_each([&](const Point& at, Index /*voxel*/) {
+    Box{kZoneGrid.shape}.for_each([&](const Point& at, Index /*voxel*/) {
       for (int k = 0; k < 3; ++k) waves.push_back(std::polar(1.0F, 0.5F * float(at[(k + 1) % 3])));
     });
     return prepare_measurements(domain, std::array{Scan{waves, 30}, Scan{waves, 70}}, {});
@@ -61,7 +61,7 @@ class OneZone : public testing::Test {
   }
 
   std::mt19937 random{5};
-  Domain domain{kGrid, notched_mask()};
+  Domain domain{kZoneGrid, notched_mask()};
   std::vector<Measurement> measurements = measure();
   Discretization discretization{domain, domain.box(), Team(1)};
   Zone zone{domain, discretization, measurements};

@@ -32,7 +32,7 @@ def test_a_cpp_project_finds_the_installed_library(root, tmp_path):
 
 def test_a_layer_cannot_include_one_above_it(root):
     commands = json.loads((root / "build" / "dev" / "compile_commands.json").read_text())
-    entry = next(each for each in commands if each["file"].endswith("sparse/ldlt.cpp"))
+    entry = next(each for each in commands if "oarlock_sparse.dir" in each["command"])
     paths = [word for word in entry["command"].split() if word.startswith("-I")]
 
     def compiles(header):

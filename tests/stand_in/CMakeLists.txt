@@ -1,5 +1,6 @@
 # Libraries that tests name in OARLOCK_CUDA_LIBRARY and its kin.
 add_library(stand_in_gpu MODULE compiler.cpp cudss.cpp driver.cpp host_kernels.cpp machine.cpp)
+oarlock_join_sources(stand_in_gpu)
 target_compile_definitions(stand_in_gpu PRIVATE STAND_IN_COMPILER="${CMAKE_CXX_COMPILER}"
   STAND_IN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/kernels")
 target_include_directories(stand_in_gpu PRIVATE ${PROJECT_SOURCE_DIR}/src)

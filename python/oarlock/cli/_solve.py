@@ -63,7 +63,7 @@ def _read_grid(path: Path, device: oarlock.Device) -> Callable[[], _Solve]:
 
 
 def _read_nl(path: Path, device: oarlock.Device) -> Callable[[], _Solve]:
-    from oarlock.optimize._nl import read_nl
+    from oarlock.optimize import read_nl
 
     model = read_nl(path, device)
 

@@ -102,6 +102,7 @@ from oarlock.optimize._functions import (
 )
 from oarlock.optimize._index_sets import Product, product
 from oarlock.optimize._model import Model
+from oarlock.optimize._nl import read_nl
 from oarlock.optimize._node import Constant, Node, TupleNode
 from oarlock.optimize._options import available_solvers, install_solver
 from oarlock.optimize._oracles import (
@@ -228,6 +229,7 @@ __all__ = [
     "prod",
     "product",
     "rad2deg",
+    "read_nl",
     "recipe",
     "sec",
     "secd",

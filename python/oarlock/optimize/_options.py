@@ -7,9 +7,10 @@ from typing import Any
 
 from oarlock._native import SolveOptions
 
-_REAL = ("tol", "acceptable_tol", "mu_init", "max_wall_time", "max_cpu_time")
+_TOLERANCES = ("tol", "acceptable_tol", "constr_viol_tol", "dual_inf_tol", "compl_inf_tol")
+_REAL = (*_TOLERANCES, "mu_init", "max_wall_time", "max_cpu_time")
 _WHOLE = ("max_iter", "acceptable_iter", "print_level")
-_OTHER = ("callback", "linear_solver", "sb", "warm_start")
+_OTHER = ("callback", "linear_solver", "mu_strategy", "sb", "warm_start")
 _LINEAR_SOLVERS = ("auto", "cudss", "host", "ldl")
 _LARGEST_WHOLE = 2**31 - 1
 
@@ -38,6 +39,8 @@ def native_options(options: Mapping[str, Any]) -> SolveOptions:
         elif name == "linear_solver":
             message = f"linear_solver={value!r} is ignored; available: {list(_LINEAR_SOLVERS)}"
             warnings.warn(message, stacklevel=3)
+        elif name == "mu_strategy":
+            result.mu_strategy = str(value)
         elif name == "sb":
             continue
         elif name not in _REAL + _WHOLE:

@@ -345,6 +345,7 @@ DenseKernels<T> DenseKernels<T>::select() {
 
 #define OARLOCK_INSTANTIATE(T) template struct DenseKernels<T>;
 OARLOCK_FOR_EACH_SCALAR(OARLOCK_INSTANTIATE)
+#undef OARLOCK_INSTANTIATE
 
 }  // namespace oarlock::sparse
 #endif

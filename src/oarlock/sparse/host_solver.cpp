@@ -66,5 +66,6 @@ Accuracy HostSolver<T>::solve(BufferView<const T> rhs, BufferView<T> solution, d
 
 #define OARLOCK_INSTANTIATE(T) template class HostSolver<T>;
 OARLOCK_FOR_EACH_SCALAR(OARLOCK_INSTANTIATE)
+#undef OARLOCK_INSTANTIATE
 
 }  // namespace oarlock::sparse

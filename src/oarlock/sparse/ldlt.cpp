@@ -234,5 +234,6 @@ void Ldlt<T>::backward(const Front& front, Member& member) {
 
 #define OARLOCK_INSTANTIATE(T) template class Ldlt<T>;
 OARLOCK_FOR_EACH_SCALAR(OARLOCK_INSTANTIATE)
+#undef OARLOCK_INSTANTIATE
 
 }  // namespace oarlock::sparse

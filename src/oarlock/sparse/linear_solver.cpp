@@ -30,5 +30,6 @@ std::unique_ptr<LinearSolver<T>> make_linear_solver(Stream& stream, SymmetricPat
   template std::unique_ptr<LinearSolver<T>> make_linear_solver(Stream&, SymmetricPattern, \
                                                                Array<Index>, Checkpoint, Method);
 OARLOCK_FOR_EACH_SCALAR(OARLOCK_INSTANTIATE)
+#undef OARLOCK_INSTANTIATE
 
 }  // namespace oarlock::sparse

@@ -147,5 +147,6 @@ void NarrowKernels<T>::backward(const FactorPlan& plan, const Front& front, cons
 
 #define OARLOCK_INSTANTIATE(T) template struct NarrowKernels<T>;
 OARLOCK_FOR_EACH_SCALAR(OARLOCK_INSTANTIATE)
+#undef OARLOCK_INSTANTIATE
 
 }  // namespace oarlock::sparse

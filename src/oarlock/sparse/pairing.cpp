@@ -146,5 +146,6 @@ PivotOrder pair_rows(const SymmetricPattern& pattern, std::span<const T> values,
   template PivotOrder pair_rows(const SymmetricPattern&, std::span<const T>, \
                                 std::span<const Index>);
 OARLOCK_FOR_EACH_SCALAR(OARLOCK_INSTANTIATE)
+#undef OARLOCK_INSTANTIATE
 
 }  // namespace oarlock::sparse

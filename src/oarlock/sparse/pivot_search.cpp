@@ -189,5 +189,6 @@ PivotOrder search_pivots(const SymmetricPattern& pattern, std::span<const T> val
   template PivotOrder search_pivots(const SymmetricPattern&, std::span<const T>, \
                                     const EliminationTree&, const Checkpoint&);
 OARLOCK_FOR_EACH_SCALAR(OARLOCK_INSTANTIATE)
+#undef OARLOCK_INSTANTIATE
 
 }  // namespace oarlock::sparse

@@ -131,5 +131,6 @@ void PivotingFront<T>::update_rest() {
 
 #define OARLOCK_INSTANTIATE(T) template class PivotingFront<T>;
 OARLOCK_FOR_EACH_SCALAR(OARLOCK_INSTANTIATE)
+#undef OARLOCK_INSTANTIATE
 
 }  // namespace oarlock::sparse

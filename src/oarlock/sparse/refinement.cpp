@@ -140,5 +140,6 @@ T Refinement<T>::dot(const T* left, const T* right) const {
 
 #define OARLOCK_INSTANTIATE(T) template class Refinement<T>;
 OARLOCK_FOR_EACH_SCALAR(OARLOCK_INSTANTIATE)
+#undef OARLOCK_INSTANTIATE
 
 }  // namespace oarlock::sparse

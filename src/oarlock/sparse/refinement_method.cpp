@@ -101,5 +101,6 @@ int RefinementSteps<T>::improve(double norm, double reduction) {
 
 #define OARLOCK_INSTANTIATE(T) template class RefinementSteps<T>;
 OARLOCK_FOR_EACH_SCALAR(OARLOCK_INSTANTIATE)
+#undef OARLOCK_INSTANTIATE
 
 }  // namespace oarlock::sparse

@@ -8,7 +8,7 @@ namespace {
 /// A change of the loss angle counts this many times as much as one of log |G|, squared.
 constexpr float kAngleWeight = 2;
 
-IndexLists earlier_neighbours(const Box& box) {
+IndexLists earlier_face_neighbours(const Box& box) {
   IndexLists lists;
   box.for_each([&](const Point& at, Index node) {
     for (int axis = 0; axis < 3; ++axis) {
@@ -21,7 +21,7 @@ IndexLists earlier_neighbours(const Box& box) {
 
 }  // namespace
 
-VariationAnalysis::VariationAnalysis(const Box& box) : pattern(earlier_neighbours(box)) {
+VariationAnalysis::VariationAnalysis(const Box& box) : pattern(earlier_face_neighbours(box)) {
   sparse::PivotOrder pivots;
   for (Index node = 0; node < box.size(); ++node) {
     pivots.items.push_back(node);

@@ -10,7 +10,7 @@ constexpr float kLargestAngle = 1.3F;
 
 /// Far below the noise of any scan.
 constexpr double kSolveTolerance = 3e-4;
-constexpr int kMaxRefinements = 20;
+constexpr int kMaxZoneRefinements = 20;
 
 }  // namespace
 
@@ -68,7 +68,8 @@ void Zone::factor() {
 
 bool Zone::solve() {
   for (std::size_t scan = 0; scan < scans_.size(); ++scan) {
-    if (!scans_[scan].solve(part(motion_, scan), kSolveTolerance, kMaxRefinements)) return false;
+    if (!scans_[scan].solve(part(motion_, scan), kSolveTolerance, kMaxZoneRefinements))
+      return false;
   }
   return true;
 }

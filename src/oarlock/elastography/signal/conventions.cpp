@@ -16,7 +16,7 @@ namespace {
 /// The real inner products of the nine derivatives, each numbered 3 × axis + component.
 using Products = std::array<std::array<double, 9>, 9>;
 
-Products derivative_products(const Field& field) {
+Products derivative_products(const WaveField& field) {
   Products products{};
   for (Index index = 0; index < field.voxels(); ++index) {
     const Voxel voxel = field.voxel(index);
@@ -45,7 +45,7 @@ double relative_divergence(const Products& products, const ComponentOrder& order
 }
 
 /// The curl, which leaves out pressure waves, wherever a voxel has all its neighbours.
-std::vector<std::optional<Vector>> curl_of(const Field& field) {
+std::vector<std::optional<Vector>> curl_of(const WaveField& field) {
   std::vector<std::optional<Vector>> curl(field.voxels());
   for (Index index = 0; index < field.voxels(); ++index) {
     const Voxel voxel = field.voxel(index);
@@ -57,7 +57,8 @@ std::vector<std::optional<Vector>> curl_of(const Field& field) {
 }
 
 /// Im(q̄ · ∇²q) for the curl q. Since ∇²q = −ρω² q / G, it has the sign of the loss modulus.
-std::optional<double> absorption(const Field& field, const std::vector<std::optional<Vector>>& curl,
+std::optional<double> absorption(const WaveField& field,
+                                 const std::vector<std::optional<Vector>>& curl,
                                  const Voxel& voxel) {
   const std::optional<Vector>& centre = curl[field.index(voxel)];
   if (!centre) return std::nullopt;
@@ -78,7 +79,7 @@ std::optional<double> absorption(const Field& field, const std::vector<std::opti
 
 std::vector<ComponentOrder> rank_component_orders(const WaveImage& image) {
   image.validate();
-  const Products products = derivative_products(Field(image));
+  const Products products = derivative_products(WaveField(image));
   std::vector<ComponentOrder> orders;
   std::array source{0, 1, 2};
   do {
@@ -97,7 +98,7 @@ std::vector<ComponentOrder> rank_component_orders(const WaveImage& image) {
 
 double fading_share(const WaveImage& image) {
   image.validate();
-  const Field field(image);
+  const WaveField field(image);
   const std::vector<std::optional<Vector>> curl = curl_of(field);
 
   // Noise cancels within a block. Blocks then vote, so that an interface or an artefact, where the

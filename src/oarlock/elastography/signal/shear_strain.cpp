@@ -32,7 +32,8 @@ double median(std::span<double> values) {
 /// passes noise, and under a thousandth of a wave of eight voxels. Medians pass over interfaces.
 class Noise {
  public:
-  Noise(const Field& field, const Team& team) : field_(field), samples_(field.voxels(), kNoValue) {
+  Noise(const WaveField& field, const Team& team)
+      : field_(field), samples_(field.voxels(), kNoValue) {
     constexpr Weights kSecond{1, -2, 1};
     constexpr double kGain = 6 * 6 * 6;
     constexpr double kMedianOfThreeExponentials = 2.674060;
@@ -65,7 +66,7 @@ class Noise {
   static constexpr int kWidth = 7;
   static constexpr std::size_t kFewestSamples = 27;
 
-  const Field& field_;
+  const WaveField& field_;
   std::vector<double> samples_;
   double overall_;
 };
@@ -98,7 +99,7 @@ double mean_shear_strain_of_noise(double variance, double gain) {
   return 2.0 / 3 * kMeanOverRms * std::sqrt(5 * gain * variance / 2);
 }
 
-double snr_at(const Field& field, const Noise& noise, const Voxel& voxel) {
+double snr_at(const WaveField& field, const Noise& noise, const Voxel& voxel) {
   Gradient gradient;
   double gain = 0;
   for (int axis = 0; axis < 3; ++axis) {
@@ -123,7 +124,7 @@ double snr_at(const Field& field, const Noise& noise, const Voxel& voxel) {
 
 std::vector<double> oss_snr(const WaveImage& image) {
   image.validate();
-  const Field field(image);
+  const WaveField field(image);
   const Team team(num_threads());
   const Noise noise(field, team);
   std::vector<double> snr(field.voxels(), kNoValue);

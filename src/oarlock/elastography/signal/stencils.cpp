@@ -2,14 +2,14 @@
 
 namespace oarlock::elastography::stencils {
 
-bool Field::is_interior(const Voxel& voxel) const {
+bool WaveField::is_interior(const Voxel& voxel) const {
   if (!is_tissue(voxel)) return false;
   bool is_surrounded = true;
   for_cube(voxel, 1, [&](const Voxel& near) { is_surrounded = is_surrounded && is_tissue(near); });
   return is_surrounded;
 }
 
-Vector Field::filtered(const Voxel& voxel, const std::array<Weights, 3>& stencil) const {
+Vector WaveField::filtered(const Voxel& voxel, const std::array<Weights, 3>& stencil) const {
   Vector sum{};
   for_cube(voxel, 1, [&](const Voxel& near) {
     double weight = 1;
@@ -20,7 +20,7 @@ Vector Field::filtered(const Voxel& voxel, const std::array<Weights, 3>& stencil
   return sum;
 }
 
-Gradient Field::smooth_gradient(const Voxel& voxel) const {
+Gradient WaveField::smooth_gradient(const Voxel& voxel) const {
   constexpr Weights kAverage{1.0 / 6, 4.0 / 6, 1.0 / 6};
   Gradient gradient;
   for (int axis = 0; axis < 3; ++axis) {

@@ -30,9 +30,9 @@ void for_cube(const Voxel& centre, int radius, const Visit& visit) {
   }
 }
 
-class Field {
+class WaveField {
  public:
-  explicit Field(const WaveImage& image) : image_(image) {}
+  explicit WaveField(const WaveImage& image) : image_(image) {}
 
   Index voxels() const { return static_cast<Index>(image_.grid.voxels()); }
   double spacing(int axis) const { return image_.grid.spacing[axis]; }

@@ -25,7 +25,7 @@ void WaveImage::validate() const {
                                        " voxels, but the mask has ", mask.size(),
                                        " values and the displacement ", displacement.size()));
   }
-  const stencils::Field field(*this);
+  const stencils::WaveField field(*this);
   for (Index index = 0; index < field.voxels(); ++index) {
     const stencils::Voxel voxel = field.voxel(index);
     if (!field.is_tissue(voxel)) continue;

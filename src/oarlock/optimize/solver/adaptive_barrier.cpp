@@ -8,7 +8,7 @@ constexpr double kRequiredFall = 0.9999;
 /// The monotone rule takes over at this share of the mean product.
 constexpr double kHandOverShare = 0.8;
 /// μ never rises above so many times the first mean product.
-constexpr double kLargestRise = 1e3;
+constexpr double kLargestMuRise = 1e3;
 constexpr double kLeastShare = 1e-2;
 
 }  // namespace
@@ -18,7 +18,7 @@ bool AdaptiveBarrier::update(Iterate& iterate, Barrier& barrier) {
   // With μ = 0, the sum of the distances from μ is that of the products.
   context_.kernels.measure_iterate(layout_, context_.kkt.jacobian(), 0, iterate);
   const double mean = iterate.errors.centrality_sum / static_cast<double>(layout_.bounds.size());
-  if (largest_mu_ == 0) largest_mu_ = kLargestRise * mean;
+  if (largest_mu_ == 0) largest_mu_ = kLargestMuRise * mean;
 
   const double error = optimality_error(iterate, 0);
   if (!makes_progress(error)) {

@@ -88,6 +88,8 @@ KktMatrix::Verdict KktMatrix::factor_and_solve() {
 KktMatrix::Verdict KktMatrix::factor_and_solve_entries() {
   for (bool searched = refinements_ > kRefinementsPerSearch;; searched = true) {
     const sparse::Inertia inertia = factor(searched);
+    // With no rows it must be positive definite, which any order of pivots shows.
+    if (rows_ == 0 && inertia.negative + inertia.perturbed > 0) return Verdict::kIndefinite;
     if (!searched && refinement_repairs(inertia)) return Verdict::kGood;
     if (inertia.perturbed > 0 || inertia.negative < rows_) {
       if (searched) singular_pause_ = std::exchange(next_singular_pause_, 2 * next_singular_pause_);

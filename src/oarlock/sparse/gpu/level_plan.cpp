@@ -92,9 +92,9 @@ class ListWriter {
   std::vector<Index> next_;
 };
 
-class Planner {
+class LevelPlanner {
  public:
-  Planner(LevelPlan& plan, const SymmetricPattern& pattern, const EliminationTree& tree)
+  LevelPlanner(LevelPlan& plan, const SymmetricPattern& pattern, const EliminationTree& tree)
       : plan_(plan),
         pattern_(pattern),
         tree_(tree),
@@ -193,7 +193,7 @@ class Planner {
 }  // namespace
 
 LevelPlan::LevelPlan(const SymmetricPattern& pattern, const EliminationTree& tree) {
-  Planner(*this, pattern, tree).run();
+  LevelPlanner(*this, pattern, tree).run();
 }
 
 }  // namespace oarlock::sparse

@@ -12,7 +12,7 @@ namespace oarlock::vectors {
 namespace {
 
 /// Beyond this, one panel of vectors overflows the cache.
-constexpr std::size_t kLargestDimension = 8192;
+constexpr std::size_t kLargestProductDimension = 8192;
 /// A thread's prepared vectors stay in its second-level cache while the queries pass.
 constexpr std::size_t kVectorFloats = std::size_t{112} << 10;
 constexpr std::size_t kMostVectors = 2048;
@@ -20,7 +20,7 @@ constexpr std::size_t kQueryFloats = std::size_t{2} << 20;
 constexpr std::size_t kQueriesInGroup = 64;
 
 /// Some rows as they were given, and as they are multiplied.
-struct Operand {
+struct PackedOperand {
   FloatRows given;
   Array<float> values;
   Array<float> squares;
@@ -35,7 +35,7 @@ struct Operand {
 };
 
 struct Scratch {
-  Operand vectors;
+  PackedOperand vectors;
   Array<float> untransposed;
   std::vector<const float*> doubtful;
   std::vector<float> mended;
@@ -74,7 +74,7 @@ class Product {
     groups_.resize(groups.count());
     team.for_each(static_cast<Index>(groups.count()), [&](Index group, int /*member*/) {
       const Block block = {pass.first + groups[group].first, groups[group].count};
-      Operand& queries = groups_[group];
+      PackedOperand& queries = groups_[group];
       const Prepared room = queries.read(job_.queries, block, kernels_.height, how_.stride);
       kernels_.prepare_queries(how_, queries.given.data(), room);
     });
@@ -88,7 +88,7 @@ class Product {
 
     const std::size_t stride = job_.vectors.size();
     for (std::size_t group = groups.first; group < groups.first + groups.count; ++group) {
-      Operand& queries = groups_[group];
+      PackedOperand& queries = groups_[group];
       for (std::size_t top = 0; top < queries.given.size(); top += kernels_.height) {
         const Prepared some = {&queries.values[top * how_.stride], &queries.squares[top],
                                std::min(kernels_.height, queries.given.size() - top)};
@@ -126,13 +126,13 @@ class Product {
   RowKernel row_kernel_ = select_row_kernel(job_.metric);
   Array<float> centre_;
   Preparation how_;
-  std::vector<Operand> groups_;
+  std::vector<PackedOperand> groups_;
 };
 
 }  // namespace
 
 bool suits_product(const Job& job) {
-  return job.is_all_pairs && job.vectors.dimension() <= kLargestDimension &&
+  return job.is_all_pairs && job.vectors.dimension() <= kLargestProductDimension &&
          (has_centre(job.metric) || is_inner_product(job.metric));
 }
 

@@ -14,7 +14,7 @@ using Kind = VectorIndex::Kind;
 constexpr std::size_t kFewestForStructure = 256;
 /// Above so many values, a build is too long for its working memory to be worth keeping.
 constexpr std::size_t kValuesOfLongBuild = 1 << 20;
-constexpr std::size_t kLargestDimension = std::numeric_limits<std::uint32_t>::max();
+constexpr std::size_t kLargestFlatDimension = std::numeric_limits<std::uint32_t>::max();
 
 // A file has places in these lists.
 constexpr std::array kKinds = {Kind::kFlat, Kind::kIvf, Kind::kGraph};
@@ -52,7 +52,7 @@ RowStore empty_store(const IndexSettings& settings) {
         "takes hamming and jaccard, for packed bits");
   }
   const std::size_t most =
-      settings.kind == Kind::kFlat ? kLargestDimension : kLargestCodedDimension;
+      settings.kind == Kind::kFlat ? kLargestFlatDimension : kLargestCodedDimension;
   if (settings.dimension == 0 || settings.dimension > most) {
     throw std::invalid_argument(
         concat("the dimension must be from 1 to ", most, ", not ", settings.dimension));
@@ -92,7 +92,7 @@ Contents::Contents(IndexSettings settings, RowStore rows, const Work& work)
 
 Contents Contents::read(ArchiveReader& archive) {
   const IndexSettings settings{take_choice(archive, kKinds), take_choice(archive, kMetrics),
-                               archive.take_number(1, kLargestDimension)};
+                               archive.take_number(1, kLargestFlatDimension)};
   const Rows::Kind kind = take_choice(archive, kRowKinds);
   archive.require(can_hold(settings, kind) && (settings.kind == Kind::kFlat ||
                                                settings.dimension <= kLargestCodedDimension),

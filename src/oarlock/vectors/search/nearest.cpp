@@ -6,7 +6,7 @@
 namespace oarlock::vectors {
 namespace {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kNoLimit = std::numeric_limits<float>::infinity();
 /// Covers the rounding of true distances, so that a row that ties with the last one is kept.
 constexpr float kLimitSlack = 2e-5F;
 /// A row kernel asks for the rest of a row by itself.
@@ -16,7 +16,7 @@ constexpr std::size_t kBytesToPrefetch = 1024;
 
 void Answers::store(std::size_t query, std::span<const Found> found) const {
   for (std::size_t rank = 0; rank < k; ++rank) {
-    const Found each = rank < found.size() ? found[rank] : Found{kInfinity, -1};
+    const Found each = rank < found.size() ? found[rank] : Found{kNoLimit, -1};
     distances[query * k + rank] = each.distance;
     ids[query * k + rank] = each.id;
   }
@@ -28,7 +28,7 @@ void Nearest::start(const Target& target, const float* query, std::size_t k, Gau
   kernel_ = select_row_kernel(target.metric);
   k_ = k;
   gauge_ = gauge;
-  farthest_ = limit_ = kInfinity;
+  farthest_ = limit_ = kNoLimit;
   found_.clear();
   waiting_.clear();
   crowd_ = 2 * k + 16;
@@ -51,15 +51,15 @@ void Nearest::add_found(Found candidate) {
   farthest_ = found_.front().distance;
   // The next float covers distances that underflowed, or overflowed below zero, into a tie.
   const bool is_extreme = !std::isnormal(farthest_);
-  const float gap = gauge_.gap(is_extreme ? std::nextafter(farthest_, kInfinity) : farthest_);
-  limit_ = std::isfinite(gap) ? gap + kLimitSlack * std::abs(gap) : kInfinity;
+  const float gap = gauge_.gap(is_extreme ? std::nextafter(farthest_, kNoLimit) : farthest_);
+  limit_ = std::isfinite(gap) ? gap + kLimitSlack * std::abs(gap) : kNoLimit;
 }
 
 float Nearest::distance_to(Index row) const {
   const float* const values = target_->rows[row];
   float distance = 0;
   // Only a file that was not verified can hold a row that is not finite.
-  return kernel_(query_, &values, 1, target_->rows.dimension, &distance) ? distance : kInfinity;
+  return kernel_(query_, &values, 1, target_->rows.dimension, &distance) ? distance : kNoLimit;
 }
 
 void Nearest::measure(std::span<const Index> rows) {

@@ -8,7 +8,7 @@ namespace oarlock::optimize {
 namespace {
 
 /// The objective's term in one entry of v: slope · v + ½ curvature · (v − centre)².
-struct Term {
+struct ObjectiveTerm {
   double slope;
   double curvature;
   double centre;
@@ -16,7 +16,7 @@ struct Term {
 
 auto term_reader(const Layout& layout, const RestorationObjective& objective) {
   return [objective, variables = layout.variables, first_elastic = layout.variables + layout.rows,
-          centre = cpu_data(objective.centre)](Index entry) -> Term {
+          centre = cpu_data(objective.centre)](Index entry) -> ObjectiveTerm {
     if (entry >= first_elastic) return {objective.cost, objective.curvature, 0};
     if (entry >= variables) return {0, 0, 0};
     return {0, objective.proximity / std::max(1.0, centre[entry] * centre[entry]), centre[entry]};
@@ -50,7 +50,7 @@ double CpuKernels::restoration_value(const Layout& layout, const RestorationObje
                                      ConstVector v) {
   const auto body = [term_of = term_reader(layout, objective), at = cpu_data(v)](Index k,
                                                                                  double& total) {
-    const Term term = term_of(k);
+    const ObjectiveTerm term = term_of(k);
     total +=
         term.slope * at[k] + term.curvature / 2 * (at[k] - term.centre) * (at[k] - term.centre);
   };
@@ -61,7 +61,7 @@ void CpuKernels::restoration_gradient(const Layout& layout, const RestorationObj
                                       ConstVector v, Vector out) {
   for_each(v.size(), [term_of = term_reader(layout, objective), at = cpu_data(v),
                       to = cpu_data(out)](Index k) {
-    const Term term = term_of(k);
+    const ObjectiveTerm term = term_of(k);
     to[k] = term.slope + term.curvature * (at[k] - term.centre);
   });
 }

@@ -9,7 +9,7 @@
 namespace oarlock::vectors {
 namespace {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kUnreached = std::numeric_limits<float>::infinity();
 constexpr std::size_t kLargestLeaf = 1024;
 constexpr std::size_t kMostLeaders = 1024;
 constexpr std::size_t kPointsInPass = 128;
@@ -63,7 +63,7 @@ class LocalCodes {
       const std::size_t source = std::min(k, terms_.size() - 1);
       set_panel_code(&codes_[source * width], width, k % kPanelRows, panel);
       terms.step[k % kPanelRows] = terms_[source].step;
-      terms.bias[k % kPanelRows] = k == source ? own_gaps_[k] : kInfinity;
+      terms.bias[k % kPanelRows] = k == source ? own_gaps_[k] : kUnreached;
     }
   }
 
@@ -119,7 +119,7 @@ class Finder {
   Candidates run(const Work& work) {
     found_.lists.resize(points_.size);
     work.for_rows(points_.size, [&](std::size_t point) {
-      found_.lists[point].gaps.fill(kInfinity);
+      found_.lists[point].gaps.fill(kUnreached);
       found_.lists[point].points.fill(kNone);
     });
     Array<Index> all(points_.size);
@@ -172,7 +172,7 @@ class Finder {
               const auto slot = std::ranges::min_element(minima.scores) - minima.scores.begin();
               choices.chosen[(block.first + k) * split.fan_out + rank] =
                   std::max(minima.rows[slot], 0);
-              minima.scores[slot] = kInfinity;
+              minima.scores[slot] = kUnreached;
             }
           });
         });
