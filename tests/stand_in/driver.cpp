@@ -285,6 +285,7 @@ int hipSetDevice(int device) { return answer(&hip_device, device); }
 int hipGetLastError() { return 0; }
 const char* hipGetErrorString(int /*code*/) { return "planned failure"; }
 
+#undef ALSO_AS
 #define ALSO_AS(cuda_name, hip_name) [[gnu::alias(#cuda_name)]] decltype(cuda_name) hip_name
 
 ALSO_AS(cuInit, hipInit);

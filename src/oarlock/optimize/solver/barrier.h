@@ -31,6 +31,7 @@ class Barrier {
   Barrier(double first, double tolerance) : mu_(first), floor_(tolerance / (kErrorFactor + 1)) {}
 
   double mu() const { return mu_; }
+  bool is_least() const { return mu_ <= floor_; }
   void set(double mu) { mu_ = std::max(floor_, mu); }
   /// The share of each distance to a bound that one step may cover.
   double tau() const { return std::clamp(1 - mu_, 0.99, 1 - 1e-14); }
@@ -41,7 +42,7 @@ class Barrier {
 
   /// Returns false if μ is as small as it gets.
   bool decrease() {
-    if (mu_ <= floor_) return false;
+    if (is_least()) return false;
     mu_ = std::max(floor_, std::min(0.2 * mu_, std::pow(mu_, 1.5)));
     return true;
   }

@@ -13,6 +13,10 @@ namespace {
 /// A warm start is near the end of the central path, so its first μ is this share of `mu_init`.
 constexpr double kWarmShare = 1e-5;
 
+constexpr int kStuckIterations = 100;
+constexpr int kMostRecentrings = 2;
+constexpr double kRecentredMu = 1e-3;
+
 sparse::Method method_named(std::string_view name) {
   if (name == "auto") return sparse::Method::kAuto;
   if (name == "cudss") return sparse::Method::kCudss;
@@ -31,6 +35,8 @@ struct Job {
   const WarmStart* warm_start;
   Progress& progress;
   SolveStatistics& statistics;
+  /// No other run follows if this one fails.
+  bool is_last_resort = false;
 };
 
 Context begin_run(Workspace& workspace, const Job& job) {
@@ -47,6 +53,7 @@ class InteriorPoint {
                 const Structure& structure)
       : options_(job.options),
         progress_(job.progress),
+        is_last_resort_(job.is_last_resort),
         context_(begin_run(workspace, job)),
         problem_(context_, evaluator, structure, job.numbers, job.warm_start, job.statistics),
         termination_(problem_, options_),
@@ -89,6 +96,7 @@ class InteriorPoint {
     for (;;) {
       if (const auto status = termination_.check(iterate)) return *status;
       if (const auto status = progress_.limit()) return *status;
+      if (!recentre_if_stuck()) return Status::kSmallStep;
       const Phase::Outcome outcome = phase_.advance();
       if (outcome == Phase::Outcome::kMoved) {
         progress_.count_iteration();
@@ -97,6 +105,22 @@ class InteriorPoint {
         return *status;
       }
     }
+  }
+
+  /// Far from a solution, the least μ pins the iterate to its bounds, so it is raised again.
+  /// Returns false if that has not helped, and the other strategy is still to be tried.
+  bool recentre_if_stuck() {
+    const Layout& layout = problem_.layout();
+    const double error = optimality_error(phase_.iterate, 0);
+    if (layout.rows == 0 || layout.bounds.size() == 0 || !phase_.barrier.is_least()) {
+      last_unstuck_ = progress_.iterations();
+    }
+    if (progress_.iterations() - last_unstuck_ < kStuckIterations) return true;
+    if (recentrings_++ >= kMostRecentrings) return is_last_resort_;
+    phase_.barrier.set(std::min(kRecentredMu, error / 20));
+    phase_.line_search.restart();
+    last_unstuck_ = progress_.iterations();
+    return true;
   }
 
   /// Iterates for as long as single precision can make progress. Whatever ends that, the verdict
@@ -136,11 +160,14 @@ class InteriorPoint {
 
   const SolveOptions& options_;
   Progress& progress_;
+  bool is_last_resort_;
   Context context_;
   ScaledProblem problem_;
   Termination termination_;
   Phase phase_;
   std::optional<Restoration> restoration_;
+  int last_unstuck_ = 0;
+  int recentrings_ = 0;
 };
 
 /// Solves, and goes on under a new scale for as long as the old one hides an error.
@@ -164,7 +191,7 @@ void run(const Job& job, Workspace& workspace, Evaluator& evaluator, const Struc
 }
 
 /// Degenerate problems defeat one rule for μ or the other, but seldom both. The first outcome
-/// stands unless the second is a success.
+/// stands if the second is a failure too.
 void retry_with_other_strategy(const Job& job, Workspace& workspace, Evaluator& evaluator,
                                const Structure& structure, Solution& solution) {
   if (structure.layout.bounds.size() == 0) return;
@@ -172,9 +199,9 @@ void retry_with_other_strategy(const Job& job, Workspace& workspace, Evaluator& 
   options.mu_strategy = options.mu_strategy == "adaptive" ? "monotone" : "adaptive";
   job.progress.log_remark(concat("Starting again with mu_strategy ", options.mu_strategy, "."));
   Solution second;
-  run({job.numbers, options, job.warm_start, job.progress, job.statistics}, workspace, evaluator,
-      structure, second);
-  if (second.success()) solution = std::move(second);
+  run({job.numbers, options, job.warm_start, job.progress, job.statistics, true}, workspace,
+      evaluator, structure, second);
+  if (to_string(second.status) != "failed") solution = std::move(second);
 }
 
 /// An objective can run away while the rows are still far from met. The rows alone then tell an

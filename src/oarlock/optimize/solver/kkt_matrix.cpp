@@ -86,10 +86,9 @@ KktMatrix::Verdict KktMatrix::factor_and_solve() {
 }
 
 KktMatrix::Verdict KktMatrix::factor_and_solve_entries() {
+  if (rows_ == 0) return factor_and_solve_definite();
   for (bool searched = refinements_ > kRefinementsPerSearch;; searched = true) {
     const sparse::Inertia inertia = factor(searched);
-    // With no rows it must be positive definite, which any order of pivots shows.
-    if (rows_ == 0 && inertia.negative + inertia.perturbed > 0) return Verdict::kIndefinite;
     if (!searched && refinement_repairs(inertia)) return Verdict::kGood;
     if (inertia.perturbed > 0 || inertia.negative < rows_) {
       if (searched) singular_pause_ = std::exchange(next_singular_pause_, 2 * next_singular_pause_);
@@ -107,6 +106,13 @@ KktMatrix::Verdict KktMatrix::factor_and_solve_entries() {
       if (searched) return Verdict::kSingular;
     }
   }
+}
+
+/// With no rows the matrix must be positive definite, and for that any order of pivots is stable.
+KktMatrix::Verdict KktMatrix::factor_and_solve_definite() {
+  const sparse::Inertia inertia = factor(false);
+  if (inertia.negative + inertia.perturbed > 0) return Verdict::kIndefinite;
+  return solve(kTargetError).error <= kSingularError ? Verdict::kGood : Verdict::kSingular;
 }
 
 /// Near an optimum, a pivot of a regular matrix can cancel. On a GPU a few more solves cost far

@@ -55,6 +55,7 @@ class KktMatrix {
  private:
   std::size_t size() const { return rhs_.size(); }
   Verdict factor_and_solve_entries();
+  Verdict factor_and_solve_definite();
   bool refinement_repairs(const sparse::Inertia& inertia);
   sparse::Inertia factor(bool search_pivots);
   sparse::Accuracy solve(double tolerance);

@@ -114,6 +114,7 @@ bool LineSearch::retreat(Step& step) {
 /// Whether several rounds of short steps and failed trust have left the violation as it was.
 /// Restoration then does better than more of them.
 bool LineSearch::is_crawling() {
+  if (problem_.layout().layers > 1) return false;  // This is restoration.
   const double violation = iterate_.point.merit.violation;
   if (violation <= kTinyStepViolation || violation < kCrawlingProgress * violation_at_retreat_) {
     retreats_ = 0;

@@ -17,7 +17,6 @@ using Counts = std::array<std::int64_t, 6>;
 Counts read_counts(Scanner& scanner, std::size_t required) {
   Counts counts{};
   scanner.end_line();
-  scanner.at_end();
   for (std::size_t k = 0; k < counts.size() && (k < required || scanner.has_more_on_line()); ++k) {
     counts[k] = scanner.integer();
     if (counts[k] < 0 || counts[k] > kLargestCount) scanner.fail("a count is out of range");

@@ -1,16 +1,15 @@
 #include "oarlock/optimize/formats/nl/lifting.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace oarlock::optimize::nl {
 namespace {
 
 /// In distinct variables.
-const Index kLongSum = getenv("LS") ? atoi(getenv("LS")) : 32;
+constexpr Index kLongSum = 32;
 /// In operations. A sum this large is split into terms, however few its variables.
-const Index kLargeSum = getenv("LG") ? atoi(getenv("LG")) : 4096;
-const Index kLargeDefinition = getenv("LD") ? atoi(getenv("LD")) : 256;
+constexpr Index kLargeSum = 4096;
+constexpr Index kLargeDefinition = 256;
 constexpr Index kLargestSize = 1 << 20;
 
 class Chooser {

@@ -49,6 +49,7 @@ char Scanner::letter() {
 }
 
 void Scanner::begin_token() {
+  if (is_line_end(bytes_[at_ - 1])) at_end();  // A line may follow blank ones.
   const bool has_more = has_more_on_line();
   token_ = at_;
   if (!has_more) fail(remaining() == 0 ? kTruncated : "the line ends early");
