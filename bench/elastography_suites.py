@@ -58,7 +58,7 @@ def _judge_warning(result: Result, known: KnownScan, maps: elastography.Maps) ->
     notices = _quality.of_maps(maps, [known.scan], known.mask, None, phantoms.DENSITY)
     is_warned = any(notice.code == "small_regions" for notice in notices)
     measured = f"{result.measured}; a thin region, {'with' if is_warned else 'without'} a warning"
-    return Result(result.name, measured, "the same, or a warning", result.is_met or is_warned)
+    return Result(result.work, measured, "the same, or a warning", result.is_met or is_warned)
 
 
 def measure_phantoms(settings: Settings) -> Iterator[Result]:

@@ -74,7 +74,7 @@ def _pyomo_model(tables: Any, case: Any) -> Any:
     mutual = np.concatenate([-series / ratio.conj(), -series / ratio])
     rating = np.tile(branch[:, tables.RATE_A] / base, 2)
 
-    def variables(low: Any, high: Any, start: float = 0) -> Any:
+    def variables(low: Any, high: Any, start: float | None = None) -> Any:
         return pyo.Var(range(len(low)), bounds=lambda _, k: (low[k], high[k]), initialize=start)
 
     model = pyo.ConcreteModel()

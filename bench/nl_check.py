@@ -7,37 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+_FUNCTIONS = "tanh tan sqrt sinh sin log10 log exp cosh cos atanh - atan asinh asin acosh acos"
 _UNARY: dict[int, Callable[[float], float]] = {
     13: math.floor,
     14: math.ceil,
     15: abs,
     16: operator.neg,
     34: operator.not_,
-} | {
-    code: getattr(math, name)
-    for code, name in enumerate(
-        [
-            "tanh",
-            "tan",
-            "sqrt",
-            "sinh",
-            "sin",
-            "log10",
-            "log",
-            "exp",
-            "cosh",
-            "cos",
-            "atanh",
-            "-",
-            "atan",
-            "asinh",
-            "asin",
-            "acosh",
-            "acos",
-        ],
-        37,
-    )
-    if name != "-"
+    **{k: getattr(math, name) for k, name in enumerate(_FUNCTIONS.split(), 37) if name != "-"},
 }
 _BINARY: dict[int, Callable[[float, float], float]] = {
     0: operator.add,

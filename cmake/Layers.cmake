@@ -6,7 +6,8 @@ else()
   # Without contraction, a result is the same whether or not the compiler may use FMA.
   target_compile_options(oarlock_flags INTERFACE -Wall -Wextra -Wshadow -fno-math-errno
     -ffp-contract=off
-    $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+    $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>) # it takes joined sources for headers
 endif()
 
 # Compiles the sources of each folder of a target as one unit, which takes a quarter of the time.

@@ -21,7 +21,7 @@ def chain(n: int = 25_000, backend: str = "cpu") -> exa.Model:
     energy = core.add_var(n + 1, start=heights * slopes)
     length = core.add_var(n + 1, start=slopes)
 
-    def stretch(i: exa.Node) -> exa.Node:
+    def stretch(i: int) -> exa.Node:
         return exa.sqrt(1 + slope[i] ** 2)
 
     core.add_obj(energy[n])
@@ -63,7 +63,7 @@ def steering(n: int = 20_000, backend: str = "cpu") -> exa.Model:
 
 
 def torsion(n: int = 320, backend: str = "cpu") -> exa.Model:
-    """The stress potential in a twisted square bar that yields in part. Its energy is -0.4185."""
+    """The stress potential in a twisted square bar that yields in part. Its energy is -0.4184."""
     h, twist = 1 / (n + 1), 5
     steps = np.minimum(np.arange(n + 2), np.arange(n + 2)[::-1])
     to_edge = h * np.minimum.outer(steps, steps)

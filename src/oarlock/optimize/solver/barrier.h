@@ -23,6 +23,9 @@ inline double optimality_error(const Iterate& iterate, double mu) {
        iterate.point.merit.largest_residual, complementarity / scale(errors.z_sum, bounds)});
 }
 
+/// So many iterations with μ within the tolerance mean that the method is stuck.
+inline constexpr int kStuckIterations = 100;
+
 /// The barrier parameter μ, which falls each time its barrier problem is nearly solved
 /// (equations 7 and 8).
 class Barrier {
@@ -31,7 +34,7 @@ class Barrier {
   Barrier(double first, double tolerance) : mu_(first), floor_(tolerance / (kErrorFactor + 1)) {}
 
   double mu() const { return mu_; }
-  bool is_least() const { return mu_ <= floor_; }
+  bool is_within_tolerance() const { return mu_ <= (kErrorFactor + 1) * floor_; }
   void set(double mu) { mu_ = std::max(floor_, mu); }
   /// The share of each distance to a bound that one step may cover.
   double tau() const { return std::clamp(1 - mu_, 0.99, 1 - 1e-14); }
@@ -42,7 +45,7 @@ class Barrier {
 
   /// Returns false if μ is as small as it gets.
   bool decrease() {
-    if (is_least()) return false;
+    if (mu_ <= floor_) return false;
     mu_ = std::max(floor_, std::min(0.2 * mu_, std::pow(mu_, 1.5)));
     return true;
   }

@@ -13,7 +13,6 @@ namespace {
 /// A warm start is near the end of the central path, so its first μ is this share of `mu_init`.
 constexpr double kWarmShare = 1e-5;
 
-constexpr int kStuckIterations = 100;
 constexpr int kMostRecentrings = 2;
 constexpr double kRecentredMu = 1e-3;
 
@@ -107,12 +106,12 @@ class InteriorPoint {
     }
   }
 
-  /// Far from a solution, the least μ pins the iterate to its bounds, so it is raised again.
+  /// Far from a solution, a tiny μ pins the iterate to its bounds, so it is raised again.
   /// Returns false if that has not helped, and the other strategy is still to be tried.
   bool recentre_if_stuck() {
     const Layout& layout = problem_.layout();
     const double error = optimality_error(phase_.iterate, 0);
-    if (layout.rows == 0 || layout.bounds.size() == 0 || !phase_.barrier.is_least()) {
+    if (layout.rows == 0 || layout.bounds.size() == 0 || !phase_.barrier.is_within_tolerance()) {
       last_unstuck_ = progress_.iterations();
     }
     if (progress_.iterations() - last_unstuck_ < kStuckIterations) return true;

@@ -70,8 +70,12 @@ bool Restoration::is_feasible(const Point& point) const {
 Restoration::Outcome Restoration::minimize(double violation_to_beat) {
   begin();
   Phase& phase = *phase_;
+  int late_iterations = 0;
   for (bool just_centred = true;;) {
     if (progress_.limit()) return Outcome::kAtLimit;
+    if (phase.barrier.is_within_tolerance() && ++late_iterations > kStuckIterations) {
+      return Outcome::kFailed;
+    }
     const Phase::Outcome step = phase.advance();
     if (step == Phase::Outcome::kStalled) return Outcome::kConverged;
     if (step == Phase::Outcome::kNoAcceptableLength && !just_centred) {
