@@ -31,6 +31,24 @@ TYPED_TEST(EveryScalar, SolvesAMeshOnEverySimdTarget) {
   });
 }
 
+TYPED_TEST(EveryScalar, SolvesAFrontThatIsUpdatedInPackedPanels) {
+  using T = TypeParam;
+  constexpr Index kSize = 709;
+  std::mt19937 random(5);
+  TestMatrix<T> matrix(kSize);
+  for (Index i = 0; i < kSize; ++i) {
+    matrix.at(i, i) = T(i % 3 == 0 ? -100 : 100);
+    for (Index j = 0; j < i; ++j) matrix.at(i, j) = random_scalar<T>(random);
+  }
+  const std::vector<T> expected = random_vector<T>(kSize, random);
+  const std::vector<T> rhs = matrix.times(expected);
+  for_each_simd_target([&] {
+    TestSolver<T> solver(matrix, numbers_from(400, 201));
+    EXPECT_EQ(solver.factor(matrix).perturbed, 0);
+    EXPECT_LT(largest_difference(solver.solve(rhs), expected), 200 * kEpsilon<T>);
+  });
+}
+
 TYPED_TEST(EveryScalar, RefinementRepairsAPerturbedPivot) {
   using T = TypeParam;
   std::mt19937 random(3);

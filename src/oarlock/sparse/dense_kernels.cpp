@@ -99,16 +99,27 @@ struct Simd {
   static constexpr Index align_down(Index row) { return row / kCount * kCount; }
 };
 
+/// Tiles of 8 columns need the 32 registers of AVX-512.
+template <class T>
+constexpr int kTileColumns = HWY_TARGET <= HWY_AVX3 && !kIsComplex<T> ? 8 : 4;
+
+struct TileStrides {
+  std::ptrdiff_t block;
+  std::ptrdiff_t left = block;
+  std::ptrdiff_t right = block;
+};
+
 /// One tile of the update, held in registers.
 template <class T, int kVectors, int kColumns>
-HWY_INLINE void update_tile(T* block, const T* left, const T* right, std::ptrdiff_t stride,
+HWY_INLINE void update_tile(T* block, const T* left, const T* right, TileStrides strides,
                             Index depth) {
   using S = Simd<T>;
+  const std::ptrdiff_t stride = strides.block;
   typename S::Vector tile[kColumns][kVectors];
   for (int j = 0; j < kColumns; ++j) {
     for (int v = 0; v < kVectors; ++v) tile[j][v] = S::load(block + j * stride + v * S::kCount);
   }
-  for (Index k = 0; k < depth; ++k, left += stride, right += stride) {
+  for (Index k = 0; k < depth; ++k, left += strides.left, right += strides.right) {
     for (int v = 0; v < kVectors; ++v) {
       const auto rows = S::load(left + v * S::kCount);
       for (int j = 0; j < kColumns; ++j) tile[j][v] = S::minus_product(tile[j][v], rows, right[j]);
@@ -126,20 +137,19 @@ HWY_INLINE void update_columns(T* block, const T* left, const T* right, Index st
   T* const target = block + std::ptrdiff_t{column} * stride;
   Index row = Simd<T>::align_down(column);
   for (; row + 2 * kCount < size; row += 3 * kCount) {
-    update_tile<T, 3, kColumns>(target + row, left + row, right + column, stride, depth);
+    update_tile<T, 3, kColumns>(target + row, left + row, right + column, {stride}, depth);
   }
   if (row + kCount < size) {
-    update_tile<T, 2, kColumns>(target + row, left + row, right + column, stride, depth);
+    update_tile<T, 2, kColumns>(target + row, left + row, right + column, {stride}, depth);
   } else if (row < size) {
-    update_tile<T, 1, kColumns>(target + row, left + row, right + column, stride, depth);
+    update_tile<T, 1, kColumns>(target + row, left + row, right + column, {stride}, depth);
   }
 }
 
 template <class T>
 void update(T* block, const T* left, const T* right, Index stride, Index size, Index first,
             Index last, Index depth) {
-  // Tiles of 8 columns need the 32 registers of AVX-512.
-  constexpr int kWide = HWY_TARGET <= HWY_AVX3 && !kIsComplex<T> ? 8 : 4;
+  constexpr int kWide = kTileColumns<T>;
   Index column = first;
   for (; column + kWide <= last; column += kWide) {
     update_columns<T, kWide>(block, left, right, stride, size, column, depth);
@@ -148,6 +158,41 @@ void update(T* block, const T* left, const T* right, Index stride, Index size, I
     update_columns<T, 2>(block, left, right, stride, size, column, depth);
   }
   if (column < last) update_columns<T, 1>(block, left, right, stride, size, column, depth);
+}
+
+template <class T>
+void update_packed(T* block, const T* left, const T* right, Index stride, Index size, Index first,
+                   Index last, Index depth, T* scratch) {
+  using S = Simd<T>;
+  constexpr Index kWide = kTileColumns<T>;
+  constexpr Index kTall = 3 * S::kCount;
+  const std::ptrdiff_t step = stride;
+  // Whole tiles cover the columns up to `end` and the rows from `top`. The rest is done in place.
+  const Index end = first + (last - first) / kWide * kWide;
+  const Index bottom = S::align_down(size + S::kCount - 1);
+  const Index top = bottom - (bottom - end) / kTall * kTall;
+  update(block, left, right, stride, top, first, end, depth);
+  update(block, left, right, stride, size, end, last, depth);
+
+  T* const rows = scratch;
+  T* const columns = scratch + kTall * kPackedDepth;
+  for (Index k = 0; k < depth; ++k) {
+    for (Index j = first; j < end; j += kWide) {
+      std::copy_n(right + k * step + j, kWide, columns + (j - first) * depth + k * kWide);
+    }
+  }
+  for (Index i = top; i < bottom; i += kTall) {
+    for (Index k = 0; k < depth; ++k) {
+      for (Index v = 0; v < kTall; v += S::kCount) {
+        hwy::Prefetch(left + k * step + i + kTall + v);
+        S::store(S::load(left + k * step + i + v), rows + k * kTall + v);
+      }
+    }
+    for (Index j = first; j < end; j += kWide) {
+      update_tile<T, 3, kWide>(block + j * step + i, rows, columns + (j - first) * depth,
+                               {step, kTall, kWide}, depth);
+    }
+  }
 }
 
 /// out = first · a + second · b, with zeros above row `start`.
@@ -310,7 +355,7 @@ void backward(const T* panel, Index stride, Index size, Index width, T* x) {
 
 template <class T>
 DenseKernels<T> kernels() {
-  return {update<T>, eliminate<T>, add_triangle<T>, forward<T>, backward<T>};
+  return {update<T>, update_packed<T>, eliminate<T>, add_triangle<T>, forward<T>, backward<T>};
 }
 
 }  // namespace

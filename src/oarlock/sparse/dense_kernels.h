@@ -9,12 +9,23 @@
 
 namespace oarlock::sparse {
 
+/// The most columns, and the greatest depth, of a packed update.
+inline constexpr Index kPackedColumns = 128;
+inline constexpr Index kPackedDepth = 160;
+/// The entries of its scratch: those columns, and one tile's rows.
+inline constexpr Index kPackedScratch = (kPackedColumns + 48) * kPackedDepth;
+
 template <class T>
 struct DenseKernels {
   /// block(i, j) −= Σ_k left(i, k) · right(j, k), for the columns j in [first, last), the rows i
   /// from j up to `size`, and k below `depth`. All three have one `stride`.
   void (*update)(T* block, const T* left, const T* right, Index stride, Index size, Index first,
                  Index last, Index depth);
+
+  /// The same, to the last bit, for a block that is too large for the cache. It works on copies of
+  /// the factors that lie in the order in which it reads them.
+  void (*update_packed)(T* block, const T* left, const T* right, Index stride, Index size,
+                        Index first, Index last, Index depth, T* scratch);
 
   /// Eliminates the columns [first, last) of `block`, updating only those. L goes to the same
   /// columns of `panel`, with zeros on and above the pivots, and `block` keeps L·D. `inverse`

@@ -10,6 +10,10 @@ namespace {
 /// Columns are eliminated in blocks, and each block in strips.
 constexpr Index kBlockWidth = 48;
 constexpr Index kStripWidth = 12;
+/// While a front has so many rows left, blocks form panels, each of which updates the rest at once.
+constexpr Index kHugeFront = 512;
+constexpr Index kBlocksInPanel = 3;
+static_assert(kBlocksInPanel * kBlockWidth < kPackedDepth);
 /// Columns that one task updates.
 constexpr Index kTaskWidth = 16;
 /// A front with more rows than this left to update shares the update among threads.
@@ -43,6 +47,7 @@ Ldlt<T>::Ldlt(std::shared_ptr<const FactorPlan> plan, Team team)
                                            std::min(plan_.largest_workspace, kSmallWorkspace)));
     member.run_ends.resize(plan_.largest_stride);
     member.gathered.resize(plan_.largest_stride);
+    member.packed.resize(plan_.largest_stride > kHugeFront ? kPackedScratch : 0);
   }
 }
 
@@ -91,40 +96,74 @@ void Ldlt<T>::factor_front(Index number, const T* values, Member& member, Team t
     add_contribution(plan_.fronts[child], stride, member);
   }
 
-  T* const panel = dense_panels_.data() + front.panel;
-  T* const inverse = dense_inverse_.data() + 2 * std::size_t(front.columns);
-  const std::uint8_t* const starts_pair = plan_.starts_pair.data() + front.columns;
-  const auto run_end = [&](Index first, Index width, Index limit) {
-    const Index end = std::min(first + width, limit);
-    return end + starts_pair[end - 1];  // A pair is never split.
-  };
-  const auto apply = [&](Index first, Index last, Index begin, Index end) {
-    dense_.update(block, panel + first * stride, block + first * stride, stride, size, begin, end,
-                  last - first);
-  };
-  for (Index first = 0, last = 0; first < front.width; first = last) {
-    last = run_end(first, kBlockWidth, front.width);
-    for (Index strip = first, end = 0; strip < last; strip = end) {
-      end = run_end(strip, kStripWidth, last);
-      if (strip > first) apply(first, strip, strip, end);
-      member.inertia +=
-          dense_.eliminate(block, panel, inverse, starts_pair, stride, size, strip, end);
-    }
-    if (size - last <= kParallelRows) {
-      apply(first, last, last, size);
-      continue;
-    }
-    team.for_each((size - last + kTaskWidth - 1) / kTaskWidth, [&](Index task, int /*member*/) {
-      const Index begin = last + task * kTaskWidth;
-      apply(first, last, begin, std::min(begin + kTaskWidth, size));
-    });
+  Index done = 0;
+  while (done < front.width && size - done > kHugeFront) {
+    const Index end = run_end(front, done, kBlocksInPanel * kBlockWidth, front.width);
+    eliminate_columns(front, {done, end}, end, member, team, checkpoint);
+    update_behind_panel(front, {done, end}, member, team);
     checkpoint();
+    done = end;
   }
+  eliminate_columns(front, {done, front.width}, size, member, team, checkpoint);
 
   T* packed = contributions_.data() + front.contribution;
   for (Index j = front.width; j < size; ++j) {
     packed = std::copy_n(block + j * stride + j, size - j, packed);
   }
+}
+
+template <class T>
+Index Ldlt<T>::run_end(const Front& front, Index first, Index width, Index limit) const {
+  const Index end = std::min(first + width, limit);
+  return end + plan_.starts_pair[front.columns + end - 1];
+}
+
+template <class T>
+void Ldlt<T>::eliminate_columns(const Front& front, Columns columns, Index reach, Member& member,
+                                Team team, const Checkpoint& checkpoint) {
+  const Index size = front.size;
+  const Index stride = front.stride;
+  T* const block = member.workspace.data();
+  T* const panel = dense_panels_.data() + front.panel;
+  T* const inverse = dense_inverse_.data() + 2 * std::size_t(front.columns);
+  const std::uint8_t* const starts_pair = plan_.starts_pair.data() + front.columns;
+  const auto apply = [&](Index first, Index last, Index begin, Index end) {
+    dense_.update(block, panel + first * stride, block + first * stride, stride, size, begin, end,
+                  last - first);
+  };
+  for (Index first = columns.first, last = 0; first < columns.last; first = last) {
+    last = run_end(front, first, kBlockWidth, columns.last);
+    for (Index strip = first, end = 0; strip < last; strip = end) {
+      end = run_end(front, strip, kStripWidth, last);
+      if (strip > first) apply(first, strip, strip, end);
+      member.inertia +=
+          dense_.eliminate(block, panel, inverse, starts_pair, stride, size, strip, end);
+    }
+    if (size - last <= kParallelRows) {
+      apply(first, last, last, reach);
+      continue;
+    }
+    team.for_each((reach - last + kTaskWidth - 1) / kTaskWidth, [&](Index task, int /*member*/) {
+      const Index begin = last + task * kTaskWidth;
+      apply(first, last, begin, std::min(begin + kTaskWidth, reach));
+    });
+    checkpoint();
+  }
+}
+
+template <class T>
+void Ldlt<T>::update_behind_panel(const Front& front, Columns panel, Member& member, Team team) {
+  T* const block = member.workspace.data();
+  const Index offset = panel.first * front.stride;
+  const T* const factor = dense_panels_.data() + front.panel + offset;
+  const Index tasks = (front.size - panel.last + kPackedColumns - 1) / kPackedColumns;
+  team.for_each(tasks, [&](Index task, int helper) {
+    const Index begin = panel.last + task * kPackedColumns;
+    Member& own = team.size() > 1 ? members_[helper] : member;
+    dense_.update_packed(block, factor, block + offset, front.stride, front.size, begin,
+                         std::min(begin + kPackedColumns, front.size), panel.last - panel.first,
+                         own.packed.data());
+  });
 }
 
 template <class T>

@@ -35,13 +35,25 @@ class Ldlt {
   struct alignas(kHostAlignment) Member {
     Array<T> workspace;
     Array<T> gathered;
+    Array<T> packed;
     Array<Index> run_ends;
     Inertia inertia;
+  };
+
+  struct Columns {
+    Index first;
+    Index last;
   };
 
   /// `team` shares the dense work of this one front.
   void factor_front(Index number, const T* values, Member& member, Team team,
                     const Checkpoint& checkpoint);
+  /// The end of so many columns, up to the limit. A pair is never split.
+  Index run_end(const Front& front, Index first, Index width, Index limit) const;
+  /// Updates the front's columns up to `reach`.
+  void eliminate_columns(const Front& front, Columns columns, Index reach, Member& member,
+                         Team team, const Checkpoint& checkpoint);
+  void update_behind_panel(const Front& front, Columns panel, Member& member, Team team);
   void clear_workspace(const Front& front, T* block) const;
   void add_contribution(const Front& child, Index stride, Member& member) const;
   void forward(const Front& front, Member& member);
