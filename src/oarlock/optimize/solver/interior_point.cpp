@@ -13,6 +13,9 @@ namespace {
 /// A warm start is near the end of the central path, so its first μ is this share of `mu_init`.
 constexpr double kWarmShare = 1e-5;
 
+/// From this iteration on, copying an iterate costs next to nothing beside the solve.
+constexpr int kFirstKeptIteration = 20;
+
 constexpr int kMostRecentrings = 2;
 constexpr double kRecentredMu = 1e-3;
 
@@ -69,6 +72,8 @@ class InteriorPoint {
       solution.status = Status::kTimeLimit;
     }
     use_full_precision();
+    if (restoration_ && return_to_acceptable(solution.status))
+      solution.status = Status::kAcceptable;
     problem_.report(phase_.iterate, solution);
     solution.linear_solver = name_of(context_.kkt.method());
   }
@@ -95,6 +100,7 @@ class InteriorPoint {
     for (;;) {
       if (const auto status = termination_.check(iterate)) return *status;
       if (const auto status = progress_.limit()) return *status;
+      keep_if_acceptable();
       if (!recentre_if_stuck()) return Status::kSmallStep;
       const Phase::Outcome outcome = phase_.advance();
       if (outcome == Phase::Outcome::kMoved) {
@@ -104,6 +110,32 @@ class InteriorPoint {
         return *status;
       }
     }
+  }
+
+  void keep_if_acceptable() {
+    const Iterate& iterate = phase_.iterate;
+    if (progress_.iterations() < kFirstKeptIteration || !termination_.is_acceptable(iterate))
+      return;
+    if (!last_acceptable_) {
+      last_acceptable_.emplace(Point(context_.device(), problem_.layout()),
+                               Duals(context_.device(), problem_.layout()));
+    }
+    copy(context_.stream, iterate.point, last_acceptable_->first);
+    copy(context_.stream, iterate.duals, last_acceptable_->second);
+  }
+
+  /// Where the optimum lies at infinity, the iterates can pass acceptable points and then get lost
+  /// in rounding, from which restoration finds no way back. Returns whether there is such a point.
+  bool return_to_acceptable(Status status) {
+    const bool is_lost = status == Status::kIterationLimit || status == Status::kInfeasible ||
+                         to_string(status) == "failed";
+    if (!is_lost || !last_acceptable_) return false;
+    progress_.log_remark("Going back to the last acceptable point.");
+    copy(context_.stream, last_acceptable_->first, phase_.iterate.point);
+    copy(context_.stream, last_acceptable_->second, phase_.iterate.duals);
+    problem_.evaluate(phase_.iterate.point);
+    problem_.differentiate(phase_.iterate, phase_.barrier.mu());
+    return true;
   }
 
   /// Far from a solution, a tiny μ pins the iterate to its bounds, so it is raised again.
@@ -165,6 +197,7 @@ class InteriorPoint {
   Termination termination_;
   Phase phase_;
   std::optional<Restoration> restoration_;
+  std::optional<std::pair<Point, Duals>> last_acceptable_;
   int last_unstuck_ = 0;
   int recentrings_ = 0;
 };
