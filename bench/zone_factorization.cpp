@@ -3,6 +3,7 @@
 #include <random>
 
 #include "oarlock/core/stopwatch.h"
+#include "oarlock/elastography/material/tissue_model.h"
 #include "oarlock/elastography/mesh/wave_system.h"
 
 namespace {
@@ -26,16 +27,18 @@ double median_seconds(const Work& work) {
 
 int main() {
   const Domain domain({{13, 13, 13}, {2e-3, 2e-3, 2e-3}}, {});
-  const Discretization discretization(domain, domain.box(), Team(1));
+  const Tissue tissue;
+  const TissueModel model(tissue, domain.grid_voxels());
+  const Discretization discretization(domain.box(), domain.aspect(), model.form(), Team(1));
   Region region(domain.box());
-  region.place(domain, {0, 0, 0});
-  WaveSystem system(discretization, region, coefficients_of(domain, {}, 50), Team(1));
+  region.place(element_flags(domain, domain.box(), {}));
+  WaveSystem system(discretization, region, model.coefficients(2e-3, 50, 50), Team(1));
 
   std::mt19937 random(1);
   std::uniform_real_distribution<float> contrast(1, 2);
   Array<Complex> modulus(domain.box().size());
   for (Complex& value : modulus) value = contrast(random) * Complex(2500, 600);
-  system.set_modulus(modulus);
+  system.set_moduli(modulus);
   Array<Complex> field(discretization.field_size());
 
   const double assemble = median_seconds([&] { system.assemble(); });

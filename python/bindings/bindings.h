@@ -66,6 +66,7 @@ void bind_memory(nb::module_& module);
 void bind_vectors(nb::module_& module);
 void bind_vector_search(nb::module_& module);
 void bind_elastography(nb::module_& module);
+void bind_elastography_options(nb::module_& module);
 void bind_modelling(nb::module_& module);
 void bind_solver(nb::module_& module);
 void bind_grid(nb::module_& module);

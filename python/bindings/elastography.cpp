@@ -8,6 +8,8 @@
 #include "bindings.h"
 #include "oarlock/elastography/forward.h"
 #include "oarlock/elastography/inversion.h"
+#include "oarlock/elastography/inversion/runner_choice.h"
+#include "oarlock/elastography/inversion/zone_tasks.h"
 #include "signals.h"
 
 namespace oarlock::python {
@@ -31,7 +33,8 @@ Inversion invert_arrays(const Grid& grid, const std::vector<InputArray<Complex>>
                         const std::vector<double>& frequencies,
                         const InputArray<std::uint8_t>& mask, InversionOptions options,
                         const std::function<void(double)>& on_progress,
-                        const std::function<void(InversionState)>& on_sweep) {
+                        const std::function<void(InversionState)>& on_sweep,
+                        const std::function<void(ZoneTasks*)>& delegate) {
   std::vector<Scan> scans;
   scans.reserve(displacements.size());
   for (std::size_t k = 0; k < displacements.size(); ++k) {
@@ -43,54 +46,94 @@ Inversion invert_arrays(const Grid& grid, const std::vector<InputArray<Complex>>
     if (on_progress) on_progress(fraction);
   };
   options.on_sweep = on_sweep;
+  if (delegate) options.delegate = [&](ZoneTasks& tasks) { delegate(&tasks); };
   return without_gil([&] { return invert(grid, scans, span_of(mask), options); });
 }
 
 ComplexArray solve_arrays(const Grid& grid, const InputArray<Complex>& modulus,
                           const InputArray<Complex>& boundary, double frequency,
-                          const InputArray<std::uint8_t>& mask, const Tissue& tissue,
-                          const std::optional<Device>& device) {
-  const ForwardOptions options{tissue, device, SignalPoll()};
+                          const InputArray<std::uint8_t>& mask, ForwardOptions options) {
+  options.poll = SignalPoll();
   return complex_array(without_gil([&] {
     return solve_forward(grid, span_of(modulus), span_of(boundary), frequency, span_of(mask),
                          options);
   }));
 }
 
-void bind_inputs(nb::module_& module) {
-  nb::class_<Grid>(module, "VoxelGrid")
-      .def(nb::init<std::array<std::int32_t, 3>, std::array<double, 3>>());
-  nb::class_<Tissue>(module, "Tissue")
-      .def(nb::init<>())
-      .def_rw("density", &Tissue::density)
-      .def_rw("bulk_modulus", &Tissue::bulk_modulus);
-  nb::enum_<Schedule>(module, "Schedule")
-      .value("GAUSS_NEWTON", Schedule::kGaussNewton)
-      .value("CLASSIC", Schedule::kClassic);
-  nb::class_<InversionOptions>(module, "InversionOptions")
-      .def(nb::init<>())
-      .def_rw("tissue", &InversionOptions::tissue)
-      .def_rw("schedule", &InversionOptions::schedule)
-      .def_rw("sweeps", &InversionOptions::sweeps)
-      .def_rw("device", &InversionOptions::device)
-      .def_rw("resume", &InversionOptions::resume);
+/// Fits the zones that another process packed.
+class ZoneWorker {
+ public:
+  ZoneWorker(std::string_view problem, std::vector<Device> devices)
+      : problem_(unpack_problem(problem)),
+        runner_(make_runner(problem_, std::move(devices), kZonesOnAWorker)) {}
+
+  const ZoneRunner& runner() const { return *runner_; }
+
+  std::string solve(std::string_view bytes) {
+    const ZoneTask task = unpack_task(bytes, problem_);
+    return pack(runner_->run(task.settings, task.zones, {}));
+  }
+
+ private:
+  static constexpr std::size_t kZonesOnAWorker = 128;
+
+  ZoneProblem problem_;
+  std::unique_ptr<ZoneRunner> runner_;
+};
+
+std::string_view text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+nb::bytes bytes_of(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+void bind_remote_zones(nb::module_& module) {
+  nb::class_<ZoneTasks>(module, "ZoneTasks")
+      .def("__len__", &ZoneTasks::size)
+      .def("problem", [](const ZoneTasks& self) { return bytes_of(pack(self.problem())); })
+      .def("pack",
+           [](const ZoneTasks& self, std::size_t first, std::size_t count) {
+             return bytes_of(without_gil([&] { return pack(self.task(first, count)); }));
+           })
+      .def("accept", [](ZoneTasks& self, std::size_t first, const nb::bytes& result) {
+        const std::string_view bytes = text_of(result);
+        without_gil(
+            [&] { self.accept(first, unpack_outputs(bytes, self.problem(), self.settings())); });
+      });
+  nb::class_<ZoneWorker>(module, "ZoneWorker")
+      .def("__init__",
+           [](ZoneWorker* self, const nb::bytes& problem, const std::vector<Device>& devices) {
+             const std::string_view bytes = text_of(problem);
+             without_gil([&] { return new (self) ZoneWorker(bytes, devices); });
+           })
+      .def_prop_ro("capacity", [](const ZoneWorker& self) { return self.runner().capacity(); })
+      .def_prop_ro("device", [](const ZoneWorker& self) { return self.runner().device_name(); })
+      .def("solve", [](ZoneWorker& self, const nb::bytes& task) {
+        const std::string_view bytes = text_of(task);
+        return bytes_of(without_gil([&] { return self.solve(bytes); }));
+      });
 }
 
 void bind_results(nb::module_& module) {
   nb::class_<SweepRecord>(module, "SweepRecord")
-      .def(nb::init<int, double, double, double>())
+      .def(nb::init<int, double, double, double, double>())
       .def_ro("zones", &SweepRecord::zones)
       .def_ro("misfit", &SweepRecord::misfit)
       .def_ro("change", &SweepRecord::change)
-      .def_ro("seconds", &SweepRecord::seconds);
+      .def_ro("seconds", &SweepRecord::seconds)
+      .def_ro("step", &SweepRecord::step);
   nb::class_<InversionState>(module, "InversionState")
       .def(nb::init<>())
       .def_rw("fingerprint", &InversionState::fingerprint)
       .def_rw("noise", &InversionState::noise)
       .def_rw("history", &InversionState::history)
       .def("modulus", [](const InversionState& self) { return complex_array(self.modulus); })
-      .def("set_modulus", [](InversionState& self, const InputArray<Complex>& values) {
-        self.modulus.assign(values.data(), values.data() + values.size());
+      .def("fields", [](const InversionState& self) { return complex_array(self.fields); })
+      .def("displacement",
+           [](const InversionState& self) { return complex_array(self.displacement); })
+      .def("set_arrays", [](InversionState& self, const InputArray<Complex>& modulus,
+                            const InputArray<Complex>& fields,
+                            const InputArray<Complex>& displacement) {
+        self.modulus.assign(modulus.data(), modulus.data() + modulus.size());
+        self.fields.assign(fields.data(), fields.data() + fields.size());
+        self.displacement.assign(displacement.data(), displacement.data() + displacement.size());
       });
   nb::class_<Inversion>(module, "Inversion")
       .def("modulus", [](const Inversion& self) { return complex_array(self.modulus); })
@@ -98,18 +141,32 @@ void bind_results(nb::module_& module) {
       .def_ro("history", &Inversion::history)
       .def_ro("zone_shape", &Inversion::zone_shape)
       .def_ro("zone_stride", &Inversion::zone_stride)
-      .def_ro("device", &Inversion::device);
+      .def_ro("device", &Inversion::device)
+      .def_ro("solver", &Inversion::solver)
+      .def("property",
+           [](const Inversion& self, const std::string& name) {
+             return complex_array(self.properties.at(name));
+           })
+      .def("displacement",
+           [](const Inversion& self, std::size_t scan) {
+             return complex_array(self.displacements.at(scan));
+           })
+      .def_ro("zones", &Inversion::zones)
+      .def_ro("regularization", &Inversion::regularization)
+      .def_ro("reference_frequency", &Inversion::reference_frequency)
+      .def_ro("converged", &Inversion::converged);
 }
 
 }  // namespace
 
 void bind_elastography(nb::module_& module) {
-  bind_inputs(module);
+  bind_elastography_options(module);
+  bind_remote_zones(module);
   bind_results(module);
   module.def("invert", invert_arrays, "grid"_a, "displacements"_a, "frequencies"_a, "mask"_a,
-             "options"_a, "on_progress"_a.none(), "on_sweep"_a.none());
+             "options"_a, "on_progress"_a.none(), "on_sweep"_a.none(), "delegate"_a.none());
   module.def("solve_forward", solve_arrays, "grid"_a, "modulus"_a, "boundary"_a, "frequency"_a,
-             "mask"_a, "tissue"_a, "device"_a.none());
+             "mask"_a, "options"_a);
 }
 
 }  // namespace oarlock::python

@@ -9,6 +9,7 @@
 #include "oarlock/device/kernel/translate.h"
 #include "oarlock/device/loading/library_search.h"
 #include "oarlock/device/self_test.h"
+#include "oarlock/elastography/gpu/gpu_zone_batch.h"
 #include "oarlock/optimize/model/core.h"
 #include "oarlock/optimize/model/expr_node.h"
 #include "oarlock/optimize/model/gpu/gpu_evaluator.h"
@@ -69,6 +70,7 @@ TEST_P(VendorCompiler, TakesEveryKernel) {
                         false);
   std::vector<std::string> sources = vectors::all_kernel_sources();
   std::ranges::copy(optimizer_sources(), std::back_inserter(sources));
+  std::ranges::copy(elastography::GpuZoneBatch::sources(), std::back_inserter(sources));
   sources.push_back(self_test_source(true));
   for (const std::string& source : sources) {
     EXPECT_THAT(compiler.compile(to_cuda(parse_program(source)), GetParam()),

@@ -18,13 +18,13 @@ TEST(ZoneLayout, EachSweepCoversABoxOfAnyShapeFromOtherPlaces) {
     const Domain domain({{side(random) + 30, side(random) + 2, side(random) + 2},
                          {2e-3, voxel(random), voxel(random)}},
                         {});
-    const ZoneLayout layout(domain, 24e-3, 6e-3);
+    const ZoneLayout layout(domain, {24e-3, 24e-3, 24e-3}, {6e-3, 6e-3, 6e-3});
     std::set<std::vector<Point>> layouts;
     for (int sweep = 0; sweep < 6; ++sweep) {
       Array<std::uint8_t> covered(domain.box().size(), 0);
       Region region(layout.box());
       for (const Point& corner : layout.corners(sweep)) {
-        region.place(domain, corner);
+        region.place(element_flags(domain, layout.box(), corner));
         layout.box().for_each([&](const Point& at, Index node) {
           covered[domain.box().index(corner + at)] |= region.role(node) != NodeRole::kOutside;
         });

@@ -1,10 +1,12 @@
 // cuDSS over the stand-in machine, by a dense factorization with complete pivoting. It checks how
 // it is called, works only when its stream is waited for, and says nothing about the real pivoting.
 //
-// Settings, each after STAND_IN_CUDSS_: VERSION; BLIND, for no inertia while matching is on; and
-// WRONG_FROM and FAILS_FROM, the size from which solutions are zero or factorizations fail.
+// Settings, each after STAND_IN_CUDSS_: VERSION; BLIND, for no inertia while matching is on;
+// WRONG_FROM and FAILS_FROM, the size from which solutions are zero or factorizations fail; and
+// WRONG_BATCHES, for uniform batches that return their right-hand sides.
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <cstring>
 #include <numeric>
 #include <vector>
@@ -29,6 +31,7 @@ struct Config {
   bool matches = true;
   int pivoting = 0;
   double epsilon = 1e-13;
+  int batch_size = 1;
 };
 
 struct Matrix {
@@ -37,6 +40,7 @@ struct Matrix {
   const void* starts;
   const void* columns;
   const void* values;
+  bool is_complex;
 };
 
 /// Pivots of one or two rows, after Bunch and Parlett (1971). Rows stay in place.
@@ -124,12 +128,51 @@ struct Factors {
   int perturbed = 0;
 };
 
+/// One complex symmetric matrix of a uniform batch, eliminated in order.
+struct BatchMember {
+  using Number = std::complex<double>;
+
+  Number& at(int row, int column) { return entries[std::size_t(row) * size + column]; }
+
+  void factor() {
+    for (int k = 0; k < size; ++k) {
+      std::vector<int> under;
+      for (int i = k + 1; i < size; ++i) {
+        if (at(i, k) != 0.0) under.push_back(i);
+      }
+      for (const int i : under) {
+        const Number multiple = at(i, k) / at(k, k);
+        for (const int j : under) {
+          if (j <= i) at(i, j) -= multiple * at(j, k);
+        }
+      }
+      rows_under.push_back(under);
+    }
+  }
+
+  void solve(std::vector<Number>& x) {
+    for (int k = 0; k < size; ++k) {
+      const Number multiple = x[k] / at(k, k);
+      for (const int i : rows_under[k]) x[i] -= multiple * at(i, k);
+    }
+    for (int k = size - 1; k >= 0; --k) {
+      for (const int i : rows_under[k]) x[k] -= at(i, k) * x[i];
+      x[k] /= at(k, k);
+    }
+  }
+
+  int size;
+  std::vector<Number> entries;
+  std::vector<std::vector<int>> rows_under{};
+};
+
 struct Data {
   void* memory = nullptr;
   std::size_t bytes = 0;
   bool is_blind = false;
   int info = 0;
   Factors factors;
+  std::vector<BatchMember> batch;
 };
 
 long analyses = 0;
@@ -165,6 +208,39 @@ void solve(const Matrix& rhs, const Matrix& solution, int device, Data& data) {
   data.factors.solve(x);
   if (is_at_least("CUDSS_WRONG_FROM", rhs.size)) std::fill_n(x, rhs.size, 0.0);
 }
+
+void factor_batch(const Matrix& matrix, int count, int device, Data& data) {
+  const int* const starts = reach<int>(matrix.starts, matrix.size + 1, device);
+  const int* const columns = reach<int>(matrix.columns, matrix.entries, device);
+  const auto* values =
+      reach<std::complex<float>>(matrix.values, std::size_t(matrix.entries) * count, device);
+  const std::size_t entries = std::size_t(matrix.size) * matrix.size;
+  data.batch.assign(count, {matrix.size, std::vector<BatchMember::Number>(entries)});
+  for (BatchMember& member : data.batch) {
+    for (int row = 0; row < matrix.size; ++row) {
+      for (int k = starts[row]; k < starts[row + 1]; ++k) {
+        if (columns[k] > row || std::isnan(values->real())) die("cuDSS is given a bad entry");
+        member.at(row, columns[k]) = *values++;
+      }
+    }
+    member.factor();
+  }
+}
+
+void solve_batch(const Matrix& rhs, const Matrix& solution, int device, Data& data) {
+  if (data.batch.empty()) die("cuDSS solves before it has factored");
+  const std::size_t count = data.batch.size() * rhs.size;
+  const auto* from = reach<std::complex<float>>(rhs.values, count, device);
+  auto* to = reach<std::complex<float>>(solution.values, count, device);
+  for (BatchMember& member : data.batch) {
+    std::vector<BatchMember::Number> x(from, from + rhs.size);
+    from += rhs.size;
+    if (setting("CUDSS_WRONG_BATCHES", 0) == 0) member.solve(x);
+    for (const BatchMember::Number value : x) *to++ = std::complex<float>(value);
+  }
+}
+
+bool is_value_type(int type) { return type == api::kFloat64 || type == api::kComplex64; }
 
 std::shared_ptr<Stream> stream_of(const Session& session) {
   if (stand_in_current_device() != session.device) die("cuDSS is used with another device current");
@@ -231,6 +307,8 @@ int cudssConfigSet(Config* config, int which, const void* value, std::size_t byt
     return give(*static_cast<const double*>(value), &config->epsilon, bytes);
   if (which == api::kPivoting)
     return give(*static_cast<const int*>(value), &config->pivoting, bytes);
+  if (which == api::kBatchSize)
+    return give(*static_cast<const int*>(value), &config->batch_size, bytes);
   if (which != api::kMatching || bytes != sizeof(int)) return kInvalid;
   config->matches = *static_cast<const int*>(value) != api::kNoMatching;
   return 0;
@@ -241,17 +319,19 @@ int cudssMatrixCreateCsr(Matrix** matrix, api::Count rows, api::Count /*columns*
                          const void* columns, const void* values, int offset_type, int index_type,
                          int value_type, int kind, int view, int base) {
   const bool is_known = offset_type == api::kInt32 && index_type == api::kInt32 &&
-                        value_type == api::kFloat64 && kind == api::kSymmetric &&
+                        is_value_type(value_type) && kind == api::kSymmetric &&
                         view == api::kLower && base == api::kFromZero;
   if (rows == 0 || ends != nullptr || !is_known) return kInvalid;
-  return make(matrix, {static_cast<int>(rows), static_cast<int>(entries), starts, columns, values});
+  return make(matrix, {static_cast<int>(rows), static_cast<int>(entries), starts, columns, values,
+                       value_type == api::kComplex64});
 }
 
 int cudssMatrixCreateDn(Matrix** matrix, api::Count rows, api::Count columns, api::Count stride,
                         const void* values, int type, int layout) {
-  if (columns != 1 || stride < rows || type != api::kFloat64 || layout != api::kByColumns)
+  if (columns != 1 || stride < rows || !is_value_type(type) || layout != api::kByColumns)
     return kInvalid;
-  return make(matrix, {static_cast<int>(rows), 0, nullptr, nullptr, values});
+  return make(matrix,
+              {static_cast<int>(rows), 0, nullptr, nullptr, values, type == api::kComplex64});
 }
 
 int cudssExecute(Session* session, int phase, const Config* config, Data* data,
@@ -259,7 +339,7 @@ int cudssExecute(Session* session, int phase, const Config* config, Data* data,
   if (phase == api::kAnalysis) {
     ++analyses;
     data->is_blind = config->matches && setting("CUDSS_BLIND", 0) != 0;
-    data->bytes = sizeof(double) * matrix->size * matrix->size;
+    data->bytes = sizeof(double) * matrix->size * matrix->size * config->batch_size;
     const api::Allocator& allocator = session->allocator;
     const int failure =
         allocator.device_alloc(allocator.ctx, &data->memory, data->bytes, session->stream);
@@ -269,8 +349,13 @@ int cudssExecute(Session* session, int phase, const Config* config, Data* data,
     return kInvalid;
   const std::lock_guard lock(machine().mutex);
   stream_of(*session)->pending.emplace_back([=, device = session->device] {
-    phase == api::kSolve ? solve(*rhs, *solution, device, *data)
-                         : factor(*matrix, config->epsilon, device, *data);
+    if (matrix->is_complex) {
+      phase == api::kSolve ? solve_batch(*rhs, *solution, device, *data)
+                           : factor_batch(*matrix, config->batch_size, device, *data);
+    } else {
+      phase == api::kSolve ? solve(*rhs, *solution, device, *data)
+                           : factor(*matrix, config->epsilon, device, *data);
+    }
   });
   return 0;
 }

@@ -11,13 +11,19 @@ from oarlock._extras import require_extra as _require_extra
 from oarlock.elastography._forward import solve_forward
 from oarlock.elastography._inversion import Maps, Scan, invert
 from oarlock.elastography._phantom import Phantom, make_phantom
+from oarlock.elastography._settings import Marquardt, Regularization, Stage, Tissue, Zones
 from oarlock.elastography._signal import oss_snr
 
 __all__ = [
     "Exam",
     "Maps",
+    "Marquardt",
     "Phantom",
+    "Regularization",
     "Scan",
+    "Stage",
+    "Tissue",
+    "Zones",
     "invert",
     "invert_exam",
     "load_exam",

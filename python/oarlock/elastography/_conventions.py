@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock import _native
-from oarlock.elastography._forward import Spacing
+from oarlock.elastography._arrays import Spacing
 from oarlock.elastography._notice import Notice
 
 PLUS, MINUS = "exp(+iwt)", "exp(-iwt)"

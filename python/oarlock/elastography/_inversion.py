@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oarlock import _native
-from oarlock._device import Device
-from oarlock.elastography._forward import (
+from oarlock.elastography import _plan, _state
+from oarlock.elastography._arrays import (
     Spacing,
     as_displacement,
     as_spacing,
     flat_complex,
+    flat_map,
     flat_mask,
-    native_device,
 )
+from oarlock.elastography._settings import MODELS, Regularization, Tissue, Zones
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _SCHEDULES = {"gauss-newton": _native.Schedule.GAUSS_NEWTON, "classic": _native.Schedule.CLASSIC}
-_STATE_VERSION = 1
-_RECORD_FIELDS = ("zones", "misfit", "change", "seconds")
-_MAX_SWEEPS = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -67,13 +68,18 @@ class Maps:
         settings: What was used, as plain values. ``noise`` is, for each scan, the RMS of what the
             model cannot explain, over that of the displacement.
         history: For each sweep: its number ``sweep``, its ``zones``, the relative RMS ``misfit``
-            of their models, the relative RMS ``change`` of the modulus, and its ``seconds``.
+            of their models, the relative RMS ``change`` of the material, its ``seconds``, and
+            the mean length of the zones' last ``step``, as a share of the proposed one.
+        properties: The other maps of the tissue model. Moduli are complex and in Pa.
+        displacement: If it was asked for, the zones' models of each scan, merged.
     """
 
     storage_modulus: NDArray[np.float32]
     loss_modulus: NDArray[np.float32]
     settings: dict[str, Any]
     history: list[dict[str, float]]
+    properties: dict[str, NDArray[Any]] = field(default_factory=dict)
+    displacement: tuple[NDArray[np.complex64], ...] | None = None
 
     @property
     def stiffness(self) -> NDArray[np.float32]:
@@ -95,9 +101,16 @@ def invert(
     mask: ArrayLike | None = None,
     *,
     density: float = 1000,
-    device: Device | str | None = None,
+    device: _plan.Devices = None,
     schedule: str = "gauss-newton",
     sweeps: int | None = None,
+    tissue: Tissue | None = None,
+    zones: Zones | None = None,
+    regularization: Regularization | None = None,
+    start: Mapping[str, ArrayLike] | None = None,
+    hold: Collection[str] = (),
+    displacement: bool = False,
+    client: Client | None = None,
     on_sweep: Callable[[dict[str, NDArray[Any]]], object] | None = None,
     on_progress: Callable[[float], object] | None = None,
     resume: Mapping[str, ArrayLike] | None = None,
@@ -108,9 +121,17 @@ def invert(
         scans: One scan, or up to 32 on one grid. They share the modulus.
         mask: Non-zero in tissue. The default is the whole grid. Values outside it are not read.
         density: In kg/m³.
-        device: ``"cpu"`` or ``"serial"``.
+        device: Any device. Several GPUs, in a list or between commas, share the zones.
         schedule: ``"gauss-newton"``, or ``"classic"`` to compare with older programs.
         sweeps: The default is 8 for Gauss–Newton and 100 for the classical schedule.
+        tissue: The model. The default is isotropic and nearly incompressible.
+        zones: Replaces parts of the schedule.
+        regularization: Likewise.
+        start: Starting values of ``modulus`` and of the model's properties, by name: each one
+            number, or one for each voxel.
+        hold: What keeps its starting value: ``storage_modulus``, ``loss_modulus``, or properties.
+        displacement: Whether `Maps.displacement` is wanted.
+        client: Of a Dask cluster, whose workers then fit the zones.
         on_sweep: Gets the state after each sweep, as named arrays that ``numpy.savez`` can store.
             ``state["modulus"]`` is the complex modulus so far.
         on_progress: Gets the share of the work that is done, several times a second.
@@ -118,45 +139,92 @@ def invert(
 
     Raises:
         ValueError: An argument is wrong, or the state belongs to another inversion.
-        DeviceError: The device is a GPU.
+        DeviceError: A device that was named cannot do the work.
     """
     listed = _on_one_grid(scans)
     shape = listed[0].displacement.shape[:3]
-    options = _options(density, device, schedule, sweeps, resume)
+    tissue = _plan.or_default(tissue, Tissue, "tissue")
+    options = _options(schedule, sweeps, resume)
+    options.tissue = _plan.native_tissue(tissue, density, shape)
+    options.zones = _plan.native_zones(_plan.or_default(zones, Zones, "zones"))
+    options.regularization = _plan.native_regularization(
+        _plan.or_default(regularization, Regularization, "regularization"), shape
+    )
+    for name, values in (start or {}).items():
+        options.set_start(name, flat_map(values, shape, f"starting {name}"))
+    options.hold = _plan.held_names(hold)
+    options.returns_displacement = bool(displacement)
 
     def report_sweep(state: _native.InversionState) -> None:
         if on_sweep is not None:
-            on_sweep(_arrays_of(state, shape))
+            on_sweep(_state.arrays_of(state, shape))
 
     def report_progress(fraction: float) -> None:
         if on_progress is not None:
             on_progress(fraction)
 
-    result = _native.invert(
-        _native.VoxelGrid(shape, listed[0].spacing),
-        [flat_complex(scan.displacement) for scan in listed],
-        [scan.frequency for scan in listed],
-        flat_mask(mask, shape),
-        options,
-        None if on_progress is None else report_progress,
-        None if on_sweep is None else report_sweep,
-    )
+    def run(delegate: Callable[[_native.ZoneTasks], None] | None) -> _native.Inversion:
+        return _native.invert(
+            _native.VoxelGrid(shape, listed[0].spacing),
+            [flat_complex(scan.displacement) for scan in listed],
+            [scan.frequency for scan in listed],
+            flat_mask(mask, shape),
+            options,
+            None if on_progress is None else report_progress,
+            None if on_sweep is None else report_sweep,
+            delegate,
+        )
+
+    if client is None:
+        options.more_devices = _plan.native_devices(device)
+        result = run(None)
+        place = result.device
+    else:
+        from oarlock.elastography._cluster import Cluster
+
+        with Cluster(client, device) as cluster:
+            result = run(cluster.run_sweep)
+            place = cluster.describe()
+
     modulus = result.modulus().reshape(shape)
-    history = [
-        {"sweep": number} | {name: getattr(record, name) for name in _RECORD_FIELDS}
-        for number, record in enumerate(result.history, 1)
-    ]
-    settings = {
-        "schedule": schedule,
-        "sweeps": len(history),
-        "device": result.device,
-        "density": options.tissue.density,
-        "bulk_modulus": options.tissue.bulk_modulus,
+    motions = (result.displacement(k).reshape(*shape, 3) for k in range(len(listed)))
+    return Maps(
+        modulus.real.copy(),
+        modulus.imag.copy(),
+        {"schedule": schedule, "device": place} | _settings_used(result, tissue, density),
+        [
+            {"sweep": number} | {name: getattr(record, name) for name in _state.RECORD_FIELDS}
+            for number, record in enumerate(result.history, 1)
+        ],
+        _properties(result, tissue, shape),
+        tuple(motions) if displacement else None,
+    )
+
+
+def _properties(
+    result: _native.Inversion, tissue: Tissue, shape: tuple[int, ...]
+) -> dict[str, NDArray[Any]]:
+    names = MODELS[tissue.model] + (("exponent",) if tissue.power_law else ())
+    maps = {name: result.property(name).reshape(shape) for name in names}
+    return {name: each if "modulus" in name else each.real.copy() for name, each in maps.items()}
+
+
+def _settings_used(result: _native.Inversion, tissue: Tissue, density: float) -> dict[str, Any]:
+    is_bulk_fitted = "bulk_modulus" in MODELS[tissue.model]
+    return {
+        "sweeps": len(result.history),
+        "converged": result.converged,
+        "solver": result.solver or None,
+        "model": tissue.model,
+        "density": float(density),
+        "bulk_modulus": None if is_bulk_fitted else float(tissue.bulk_modulus),
+        "reference_frequency": result.reference_frequency if tissue.power_law else None,
         "zone_shape": result.zone_shape,
         "zone_stride": result.zone_stride,
+        "stages": _plan.stages_used(result.zones),
+        "regularization": _plan.regularization_used(result.regularization),
         "noise": result.noise,
     }
-    return Maps(modulus.real.copy(), modulus.imag.copy(), settings, history)
 
 
 def _on_one_grid(scans: Scan | Iterable[Scan]) -> list[Scan]:
@@ -173,53 +241,16 @@ def _on_one_grid(scans: Scan | Iterable[Scan]) -> list[Scan]:
 
 
 def _options(
-    density: float,
-    device: Device | str | None,
-    schedule: str,
-    sweeps: int | None,
-    resume: Mapping[str, ArrayLike] | None,
+    schedule: str, sweeps: int | None, resume: Mapping[str, ArrayLike] | None
 ) -> _native.InversionOptions:
     if schedule not in _SCHEDULES:
         raise ValueError(f"the schedule must be 'gauss-newton' or 'classic', not {schedule!r}")
     options = _native.InversionOptions()
     options.schedule = _SCHEDULES[schedule]
-    options.tissue.density = float(density)
     if sweeps is not None:
-        if not 1 <= operator.index(sweeps) <= _MAX_SWEEPS:
-            raise ValueError(f"sweeps must be from 1 to {_MAX_SWEEPS}, not {sweeps}")
+        if not 1 <= operator.index(sweeps) <= _plan.MAX_SWEEPS:
+            raise ValueError(f"sweeps must be from 1 to {_plan.MAX_SWEEPS}, not {sweeps}")
         options.sweeps = operator.index(sweeps)
-    if device is not None:
-        options.device = native_device(device)
     if resume is not None:
-        options.resume = _state_of(resume)
+        options.resume = _state.state_of(resume)
     return options
-
-
-def _arrays_of(state: _native.InversionState, shape: tuple[int, ...]) -> dict[str, NDArray[Any]]:
-    records = [[getattr(record, name) for name in _RECORD_FIELDS] for record in state.history]
-    return {
-        "version": np.array(_STATE_VERSION),
-        "fingerprint": np.array(state.fingerprint, np.uint64),
-        "modulus": state.modulus().reshape(shape),
-        "noise": np.array(state.noise),
-        "history": np.array(records, np.float64),
-    }
-
-
-def _state_of(arrays: Mapping[str, ArrayLike]) -> _native.InversionState:
-    state = _native.InversionState()
-    try:
-        version = np.asarray(arrays["version"]).item()
-        if version == _STATE_VERSION:
-            state.fingerprint = np.asarray(arrays["fingerprint"]).item()
-            state.set_modulus(flat_complex(np.asarray(arrays["modulus"])))
-            state.noise = np.asarray(arrays["noise"]).tolist()
-            state.history = [
-                _native.SweepRecord(int(zones), *figures)
-                for zones, *figures in np.asarray(arrays["history"]).tolist()
-            ]
-    except (KeyError, TypeError, ValueError, OverflowError) as error:
-        raise ValueError("the state to resume from is damaged") from error
-    if version != _STATE_VERSION:
-        raise ValueError(f"the state to resume from has version {version}, not {_STATE_VERSION}")
-    return state

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oarlock import _native
-from oarlock.elastography._forward import flat_complex, flat_mask
+from oarlock.elastography._arrays import flat_complex, flat_mask
 from oarlock.elastography._inversion import Scan
 
 

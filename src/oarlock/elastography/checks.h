@@ -1,17 +1,15 @@
 // Checks that the forward solver and the inversion share.
 #pragma once
 
-#include <optional>
+#include <string_view>
 
-#include "oarlock/core/team.h"
-#include "oarlock/device/device.h"
+#include "oarlock/core/array.h"
 
 namespace oarlock::elastography {
 
-/// Throws std::invalid_argument.
+/// Both throw std::invalid_argument.
+void check_range(std::string_view what, double value, double low, double high,
+                 std::string_view unit = "");
 void check_frequency(double frequency);
-
-/// The CPU that does the work. Throws DeviceError if a GPU was asked for by name.
-Device choose_device(const std::optional<Device>& wanted);
 
 }  // namespace oarlock::elastography

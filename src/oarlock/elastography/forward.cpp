@@ -1,7 +1,10 @@
 #include "oarlock/elastography/forward.h"
 
+#include "oarlock/core/error.h"
 #include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/device/selection.h"
 #include "oarlock/elastography/checks.h"
+#include "oarlock/elastography/mesh/material_maps.h"
 #include "oarlock/elastography/mesh/wave_system.h"
 
 namespace oarlock::elastography {
@@ -10,30 +13,74 @@ namespace {
 constexpr double kTolerance = 1e-6;
 constexpr int kMaxRefinements = 30;
 
-void check_modulus(const Domain& domain, const Region& region, ConstField modulus) {
-  region.box().for_each([&](const Point& at, Index node) {
-    const Complex value = modulus[node];
-    if (region.role(node) == NodeRole::kOutside) return;
-    if (is_finite(value) && value.real() > 0 && value.imag() >= 0) return;
-    throw std::invalid_argument(concat(
-        "the modulus at voxel ", domain.describe(at), " is ", value,
-        ", but it must be finite, with a positive real part and no negative imaginary part"));
-  });
+Team forward_team(const std::optional<Device>& wanted) {
+  const Device device = wanted ? *wanted : default_device();
+  if (device.is_cpu() || device.is_automatic()) return host_team(device);
+  throw DeviceError(concat("the forward solver factors one large matrix, and has no kernels for '",
+                           device.name(), "': it runs on the devices 'cpu' and 'serial'"));
 }
 
-/// Keeps the values on the surface alone, and scales them to at most 1. Returns their size.
-float normalize_surface(const Domain& domain, const Region& region, Field u) {
-  float largest = std::numeric_limits<float>::min();
-  region.box().for_each([&](const Point& at, Index node) {
-    for (Complex& value : u.subspan(3 * std::size_t(node), 3)) {
-      if (region.role(node) != NodeRole::kSurface) value = 0;
+Region whole_mesh(const Domain& domain) {
+  if (std::size_t(domain.box().size()) > kMaxForwardVoxels) {
+    throw std::invalid_argument(concat("the box around the mask has ", domain.box().size(),
+                                       " voxels, and the forward solver's limit is ",
+                                       kMaxForwardVoxels));
+  }
+  Box box = domain.box();
+  for (Index& nodes : box.shape) nodes -= 1 - nodes % 2;
+  Region region(box);
+  region.place(element_flags(domain, box, {}));
+  if (region.groups() == 0) {
+    throw std::invalid_argument(
+        "the mask is too thin: none of its blocks of 3x3x3 voxels starts at an even voxel");
+  }
+  return region;
+}
+
+Array<Complex> given_moduli(const Domain& domain, const Region& region, const TissueModel& model,
+                            const Properties& properties, const Coefficients& coefficients) {
+  const GivenProperties given(domain, model, properties);
+  for (Index field = 0; field < model.form().fields; ++field) {
+    if (given.has(field)) continue;
+    throw std::invalid_argument(concat("the tissue model needs its ", model.names()[field]));
+  }
+  const Box& box = region.box();
+  MaterialMaps maps(domain, model.form().fields);
+  box.for_each([&](const Point& at, Index node) {
+    if (region.role(node) == NodeRole::kOutside) return;
+    maps.set(domain.box().index(at), given.fields_at(at, 0));
+  });
+  Array<Complex> moduli(std::size_t(box.size()) * model.form().moduli());
+  MaterialMap(model.form(), coefficients.log_frequency, box.size())
+      .find_moduli(maps.cut_out(domain, box, {}), moduli);
+  return moduli;
+}
+
+/// Copies the values on the surface to some of the unknowns of `u`.
+void impose(const Domain& domain, const Region& region, ConstField values, std::string_view what,
+            Index first_unknown, double unit, Field u) {
+  const auto width = static_cast<Index>(u.size()) / region.box().size();
+  const Index components = first_unknown == 0 ? 3 : 1;
+  const Array<Complex> cropped = domain.crop(values, components, what);
+  for (const Index node : region.surface()) {
+    const Point at = region.box().point(node);
+    for (Index k = 0; k < components; ++k) {
+      const Complex value = cropped[domain.box().index(at) * components + k];
       if (!is_finite(value)) {
         throw std::invalid_argument(
-            concat("the boundary displacement at voxel ", domain.describe(at), " is not finite"));
+            concat(what, " at voxel ", domain.describe(at), " is not finite"));
       }
-      largest = std::max({largest, std::abs(value.real()), std::abs(value.imag())});
+      u[node * width + first_unknown + k] = value / float(unit);
     }
-  });
+  }
+}
+
+/// Scales the values to at most 1, and returns their size.
+float normalize_unknowns(Field u) {
+  float largest = std::numeric_limits<float>::min();
+  for (const Complex value : u) {
+    largest = std::max({largest, std::abs(value.real()), std::abs(value.imag())});
+  }
   for (Complex& value : u) value /= largest;
   return largest;
 }
@@ -43,35 +90,35 @@ float normalize_surface(const Domain& domain, const Region& region, Field u) {
 std::vector<Complex> solve_forward(const Grid& grid, std::span<const Complex> modulus,
                                    std::span<const Complex> boundary, double frequency, Mask mask,
                                    const ForwardOptions& options) {
-  options.tissue.validate();
+  const Tissue& tissue = options.tissue;
+  tissue.validate();
   check_frequency(frequency);
-  const Team team = host_team(choose_device(options.device));
+  const Team team = forward_team(options.device);
   const Domain domain(grid, mask);
-  if (std::size_t(domain.box().size()) > kMaxForwardVoxels) {
-    throw std::invalid_argument(concat("the box around the mask has ", domain.box().size(),
-                                       " voxels, and the forward solver's limit is ",
-                                       kMaxForwardVoxels));
-  }
-  Box box = domain.box();
-  for (Index& nodes : box.shape) nodes -= 1 - nodes % 2;
-  Region region(box);
-  region.place(domain, {0, 0, 0});
-  if (region.groups() == 0) {
-    throw std::invalid_argument(
-        "the mask is too thin: none of its blocks of 3x3x3 voxels starts at an even voxel");
-  }
+  const Region region = whole_mesh(domain);
+  const Box& box = region.box();
+  const TissueModel model(tissue, grid.voxels());
+  const Coefficients coefficients =
+      model.coefficients(domain.unit_length(), frequency,
+                         tissue.reference_frequency != 0 ? tissue.reference_frequency : frequency);
+  Properties properties = options.properties;
+  properties["modulus"].assign(modulus.begin(), modulus.end());
+  const Array<Complex> moduli = given_moduli(domain, region, model, properties, coefficients);
 
-  Array<Complex> moduli(box.size());
-  Array<Complex> u(3 * moduli.size());
-  region.cut_out(domain, domain.crop(modulus, 1, "the modulus"), moduli);
-  region.cut_out(domain, domain.crop(boundary, 3, "the boundary displacement"), u);
-  check_modulus(domain, region, moduli);
-  const float size = normalize_surface(domain, region, u);
+  const Index width = model.form().unknowns;
+  Array<Complex> u(std::size_t(width) * box.size(), Complex());
+  impose(domain, region, boundary, "the boundary displacement", 0, 1, u);
+  if (!options.pressure.empty()) {
+    if (width == 3) throw std::invalid_argument("only poroelastic tissue has a pore pressure");
+    impose(domain, region, options.pressure, "the pressure", 3,
+           model.pressure_unit(domain.unit_length(), frequency), u);
+  }
+  const float size = normalize_unknowns(u);
 
-  const Discretization discretization(domain, box, team);
-  WaveSystem system(discretization, region, coefficients_of(domain, options.tissue, frequency),
-                    team);
-  system.set_modulus(moduli);
+  const Discretization discretization(box, domain.aspect(), model.form(), team);
+  WaveSystem system(discretization, region, coefficients, team);
+  system.set_directors(directors_in(domain, model, box, {}));
+  system.set_moduli(moduli);
   system.assemble();
   system.factor(Checkpoint(options.poll));
   if (!system.solve(u, kTolerance, kMaxRefinements)) {
@@ -84,8 +131,9 @@ std::vector<Complex> solve_forward(const Grid& grid, std::span<const Complex> mo
   std::vector<Complex> displacement(3 * grid.voxels(), Complex(kNan, kNan));
   box.for_each([&](const Point& at, Index node) {
     if (region.role(node) == NodeRole::kOutside) return;
-    for (int k = 0; k < 3; ++k)
-      displacement[3 * domain.grid_index(at) + k] = size * u[3 * node + k];
+    for (int k = 0; k < 3; ++k) {
+      displacement[3 * domain.grid_index(at) + k] = size * u[width * node + k];
+    }
   });
   return displacement;
 }

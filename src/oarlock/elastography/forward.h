@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "oarlock/device/device.h"
-#include "oarlock/elastography/grid.h"
+#include "oarlock/elastography/tissue.h"
 
 namespace oarlock::elastography {
 
@@ -14,6 +14,11 @@ inline constexpr std::size_t kMaxForwardVoxels = 80'000;
 
 struct ForwardOptions {
   Tissue tissue;
+  /// All those of the tissue's model.
+  Properties properties{};
+  /// Of the pore fluid for each voxel, in Pa with a displacement in metres. It is read on the
+  /// mesh's surface only. If there is none, it is zero there.
+  std::vector<Complex> pressure{};
   /// If there is none: `default_device()`. It must be the CPU or `auto`.
   std::optional<Device> device;
   /// Called often, on the calling thread. It stops the work by throwing.
@@ -27,8 +32,8 @@ struct ForwardOptions {
 /// around it. `boundary` is a displacement that is read on the mesh's surface only. The result is
 /// NaN outside the mesh.
 ///
-/// Throws std::invalid_argument for bad input, and std::runtime_error if the frequency is a
-/// resonance of tissue without loss.
+/// Throws std::invalid_argument for bad input, DeviceError for a GPU, and std::runtime_error if the
+/// frequency is a resonance of tissue without loss.
 std::vector<Complex> solve_forward(const Grid& grid, std::span<const Complex> modulus,
                                    std::span<const Complex> boundary, double frequency,
                                    Mask mask = {}, const ForwardOptions& options = {});

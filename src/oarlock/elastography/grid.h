@@ -25,15 +25,4 @@ struct Grid {
 /// Not zero in tissue. An empty span stands for the whole grid.
 using Mask = std::span<const std::uint8_t>;
 
-/// The properties that are known, and the same everywhere.
-struct Tissue {
-  double density = 1000;
-  /// Large enough for the tissue to keep its volume. That of water would change no map, and would
-  /// be beyond single precision.
-  double bulk_modulus = 1.65e6;
-
-  /// Throws std::invalid_argument.
-  void validate() const;
-};
-
 }  // namespace oarlock::elastography

@@ -7,25 +7,17 @@
 #include <vector>
 
 #include "oarlock/device/device.h"
-#include "oarlock/elastography/grid.h"
+#include "oarlock/elastography/settings.h"
+#include "oarlock/elastography/tissue.h"
 
 namespace oarlock::elastography {
 
 inline constexpr std::size_t kMaxInversionVoxels = 100'000'000;
-inline constexpr int kMaxSweeps = 10'000;
 
 /// The waves at one frequency. Their unit does not matter, nor do values outside the mask.
 struct Scan {
   std::span<const Complex> displacement;
   double frequency = 0;
-};
-
-enum class Schedule {
-  /// A start from direct inversion, then Gauss–Newton steps with total variation.
-  kGaussNewton,
-  /// A uniform start, nonlinear conjugate gradients with a factorization for each trial step, and
-  /// a spatial filter after each sweep.
-  kClassic,
 };
 
 struct SweepRecord {
@@ -35,6 +27,8 @@ struct SweepRecord {
   /// The RMS relative change of the modulus.
   double change = 0;
   double seconds = 0;
+  /// The mean length of the zones' last steps, as a share of the proposed ones.
+  double step = 0;
 };
 
 /// All that a later sweep needs from earlier ones.
@@ -47,15 +41,31 @@ struct InversionState {
   std::vector<double> noise;
   /// One record for each finished sweep.
   std::vector<SweepRecord> history;
+  /// What else the tissue model fits, in the library's own terms: one map after another.
+  std::vector<Complex> fields{};
+  /// After the last sweep, if it is wanted: one scan after another.
+  std::vector<Complex> displacement{};
 };
+
+class ZoneTasks;
 
 struct InversionOptions {
   Tissue tissue;
   Schedule schedule = Schedule::kGaussNewton;
   /// If there is none: the schedule's own number.
   std::optional<int> sweeps;
-  /// If there is none: `default_device()`. It must be the CPU or `auto`.
+  Zones zones;
+  Regularization regularization;
+  /// Starting values of `modulus` and of the model's properties.
+  Properties start;
+  /// What keeps its starting value: `storage_modulus`, `loss_modulus`, or properties.
+  std::vector<std::string> hold;
+  bool returns_displacement = false;
+
+  /// If there is none: all those of `device_pool()`, or else `default_device()`.
   std::optional<Device> device;
+  /// More GPUs that share the zones with it.
+  std::vector<Device> more_devices;
   /// A state that `on_sweep` was given. The result is that of an unbroken run, bit for bit.
   std::optional<InversionState> resume;
 
@@ -63,6 +73,8 @@ struct InversionOptions {
   /// 1, and is reported several times a second.
   std::function<void(double)> on_progress;
   std::function<void(const InversionState&)> on_sweep;
+  /// For the library's own use: it has each sweep's zones fitted elsewhere.
+  std::function<void(ZoneTasks&)> delegate;
 
   /// Throws std::invalid_argument.
   void validate() const;
@@ -78,10 +90,23 @@ struct Inversion {
   std::array<std::int32_t, 3> zone_shape{};
   std::array<std::int32_t, 3> zone_stride{};
   std::string device;
+  /// `ldl` or `cudss`.
+  std::string solver{};
+  /// The model's other properties, and NaN where the modulus is.
+  Properties properties{};
+  /// If it is wanted: the zones' models of each scan, merged, in the scan's unit.
+  std::vector<std::vector<Complex>> displacements{};
+  /// The options, with what the schedule supplied.
+  Zones zones{};
+  Regularization regularization{};
+  double reference_frequency = 0;
+  /// Whether the tolerance was met.
+  bool converged = false;
 };
 
-/// Fits one modulus for each voxel to all the scans. The result does not depend on the number of
-/// threads. Throws std::invalid_argument for bad input, and DeviceError for a GPU.
+/// Fits one material for each voxel to all the scans. The result does not depend on the number of
+/// threads, nor on the size of a GPU's batches. Throws std::invalid_argument for bad input, and
+/// DeviceError if a device that was named cannot do the work.
 Inversion invert(const Grid& grid, std::span<const Scan> scans, Mask mask = {},
                  const InversionOptions& options = {});
 

@@ -7,12 +7,13 @@
 namespace oarlock {
 namespace {
 
-constexpr const char* kCastsOfC = R"(
+constexpr const char* kMacrosOfC = R"(
 #define to_float(x) ((float)(x))
 #define to_double(x) ((double)(x))
 #define to_int(x) ((int)(x))
 #define to_uint(x) ((uint)(x))
 #define to_wide(x) ((wide)(x))
+#define entry(array, k) array[k]
 )";
 
 constexpr const char* kCudaPrelude = R"(
@@ -55,6 +56,7 @@ constexpr const char* kGlslPrelude = R"(#version 450
 #define to_int(x) int(x)
 #define to_uint(x) uint(x)
 #define to_wide(x) int(x)
+#define entry(array, k) array[array##_offset + uint(k)]
 #define group_id() (first_group + gl_WorkGroupID.x)
 #define local_id() gl_LocalInvocationID.x
 #define global_id() (group_id() * gl_WorkGroupSize.x + local_id())
@@ -85,7 +87,7 @@ void add_offsets(std::string& text, const std::string& name) {
 }  // namespace
 
 std::string to_cuda(const ProgramText& program) {
-  std::string text = concat(kCudaPrelude, kCastsOfC, program.common);
+  std::string text = concat(kCudaPrelude, kMacrosOfC, program.common);
   for (const KernelText& kernel : program.kernels) {
     std::vector<std::string> parameters;
     for (const Parameter& parameter : kernel.parameters) {
@@ -100,7 +102,7 @@ std::string to_cuda(const ProgramText& program) {
 }
 
 std::string to_opencl(const ProgramText& program) {
-  std::string text = concat(kOpenClPrelude, kCastsOfC, program.common);
+  std::string text = concat(kOpenClPrelude, kMacrosOfC, program.common);
   for (const KernelText& kernel : program.kernels) {
     std::vector<std::string> parameters;
     std::string prologue;

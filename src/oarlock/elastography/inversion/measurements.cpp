@@ -1,14 +1,13 @@
 #include "oarlock/elastography/inversion/measurements.h"
 
 #include "oarlock/elastography/checks.h"
-#include "oarlock/elastography/mesh/discretization.h"
+#include "oarlock/elastography/zones/zone_job.h"
 
 namespace oarlock::elastography {
 namespace {
 
-constexpr std::size_t kMaxScans = 32;
-
-void normalize(const Domain& domain, const std::string& name, Array<Complex>& displacement) {
+/// Returns the RMS.
+double normalize(const Domain& domain, const std::string& name, Array<Complex>& displacement) {
   double total = 0;
   double count = 0;
   domain.box().for_each([&](const Point& at, Index voxel) {
@@ -25,23 +24,35 @@ void normalize(const Domain& domain, const std::string& name, Array<Complex>& di
   if (total == 0) throw std::invalid_argument(concat(name, " is zero throughout the mask"));
   const double scale = std::sqrt(count / total);
   for (Complex& value : displacement) value = Complex(scale * std::complex<double>(value));
+  return 1 / scale;
 }
 
 }  // namespace
 
-std::vector<Measurement> prepare_measurements(const Domain& domain, std::span<const Scan> scans,
-                                              const Tissue& tissue) {
-  if (scans.empty() || scans.size() > kMaxScans) {
+double reference_frequency_of(std::span<const Scan> scans, const Tissue& tissue) {
+  if (scans.empty() || std::ssize(scans) > kMaxScans) {
     throw std::invalid_argument(
         concat("an inversion takes from 1 to ", kMaxScans, " scans, not ", scans.size()));
   }
-  std::vector<Measurement> measurements;
+  double logarithms = 0;
   for (const Scan& scan : scans) {
     check_frequency(scan.frequency);
+    logarithms += std::log(scan.frequency);
+  }
+  if (tissue.reference_frequency != 0) return tissue.reference_frequency;
+  return std::exp(logarithms / double(scans.size()));
+}
+
+std::vector<Measurement> prepare_measurements(const Domain& domain, std::span<const Scan> scans,
+                                              const TissueModel& model,
+                                              double reference_frequency) {
+  std::vector<Measurement> measurements;
+  for (const Scan& scan : scans) {
     const std::string name = concat("the displacement at ", scan.frequency, " Hz");
     measurements.push_back(
-        {domain.crop(scan.displacement, 3, name), coefficients_of(domain, tissue, scan.frequency)});
-    normalize(domain, name, measurements.back().displacement);
+        {domain.crop(scan.displacement, 3, name),
+         model.coefficients(domain.unit_length(), scan.frequency, reference_frequency)});
+    measurements.back().unit = normalize(domain, name, measurements.back().displacement);
   }
   return measurements;
 }

@@ -12,44 +12,83 @@ constexpr int kReach = 2;
 
 }  // namespace
 
-Merger::Merger(const Domain& domain, const ZoneLayout& layout, std::span<const double> noise)
-    : domain_(domain),
-      layout_(layout),
+Merger::Merger(const InverseProblem& problem, std::span<const double> noise)
+    : problem_(problem),
+      domain_(problem.domain),
       noise_(noise.begin(), noise.end()),
-      sums_(domain.box().size(), Complex()),
-      weights_(sums_.size(), 0.0F),
-      variances_(noise.size()) {}
-
-void Merger::add(const ZoneResult& zone) {
-  if (zone.fits.empty()) return;
-  const Region& region = zone.region;
-  const auto equations = float(3 * region.interior_count());
-  region.box().for_each([&](const Point& at, Index node) {
-    if (region.role(node) == NodeRole::kOutside) return;
-    const float weight = equations * layout_.weight(at) *
-                         (region.role(node) == NodeRole::kSurface ? kSurfaceWeight : 1);
-    const Index voxel = domain_.box().index(region.corner() + at);
-    sums_[voxel] += weight * zone.log_modulus[node];
-    weights_[voxel] += weight;
-  });
-  for (std::size_t scan = 0; scan < noise_.size(); ++scan) {
-    const auto [residual, measured] = zone.fits[scan];
-    const double variance = noise_[scan] * noise_[scan];
-    residual_squares_ += variance * residual;
-    measured_squares_ += variance * measured;
-    variances_[scan].push_back(variance * residual / equations);
+      region_(problem.zone_problem.box),
+      sums_(domain_, problem.model.form().fields),
+      weights_(domain_.box().size(), 0.0F),
+      variances_(noise.size()) {
+  if (problem.options.returns_displacement) {
+    motion_sums_.assign(3 * noise.size() * weights_.size(), Complex());
   }
 }
 
-Array<Complex> Merger::modulus(ConstField before) const {
-  Array<Complex> modulus(before.begin(), before.end());
-  Array<std::uint8_t> known(modulus.size());
-  for (std::size_t voxel = 0; voxel < modulus.size(); ++voxel) {
-    known[voxel] = weights_[voxel] > 0;
-    if (known[voxel] != 0) modulus[voxel] = std::exp(sums_[voxel] / weights_[voxel]);
+void Merger::add(const Point& corner, const ZoneOutput& zone) {
+  if (zone.fields.empty()) return;
+  region_.place(element_flags(domain_, region_.box(), corner));
+  const auto equations = float(3 * region_.interior_count());
+  region_.box().for_each([&](const Point& at, Index node) {
+    if (region_.role(node) == NodeRole::kOutside) return;
+    const float weight = equations * problem_.plan.layout().weight(at) *
+                         (region_.role(node) == NodeRole::kSurface ? kSurfaceWeight : 1);
+    add_node(node, domain_.box().index(corner + at), weight, zone);
+  });
+  for (std::size_t scan = 0; scan < noise_.size(); ++scan) {
+    const double squares = noise_[scan] * noise_[scan] * zone.residual_squares[scan];
+    residual_squares_ += squares;
+    variances_[scan].push_back(squares / equations);
   }
-  for (int step = 0; step < kReach; ++step) spread_by_one_voxel(domain_, modulus, known);
-  return modulus;
+  steps_ += zone.step;
+}
+
+void Merger::add_node(Index node, Index voxel, float weight, const ZoneOutput& zone) {
+  const ZoneProblem& shape = problem_.zone_problem;
+  weights_[voxel] += weight;
+  for (Index field = 0; field < sums_.fields(); ++field) {
+    sums_.field(field)[voxel] += weight * zone.fields[field * shape.box.size() + node];
+  }
+  for (Index scan = 0; scan < shape.scans; ++scan) {
+    for (Index k = 0; k < 3; ++k) {
+      measured_squares_ += std::norm(problem_.measurements[scan].displacement[3 * voxel + k]);
+      if (motion_sums_.empty()) continue;
+      motion_sums_[3 * (scan * weights_.size() + voxel) + k] +=
+          weight * zone.motion[scan * shape.motion_size() + node * shape.form.unknowns + k];
+    }
+  }
+}
+
+MaterialMaps Merger::material(const MaterialMaps& before) const {
+  MaterialMaps material = before;
+  Array<std::uint8_t> known(weights_.size());
+  for (Index field = 0; field < material.fields(); ++field) {
+    const Field values = material.field(field);
+    for (std::size_t voxel = 0; voxel < values.size(); ++voxel) {
+      known[voxel] = weights_[voxel] > 0;
+      if (known[voxel] == 0) continue;
+      const Complex mean = sums_.field(field)[voxel] / weights_[voxel];
+      values[voxel] = field == 0 ? std::exp(mean) : mean;
+    }
+    for (int step = 0; step < kReach; ++step) spread_by_one_voxel(domain_, values, known);
+  }
+  return material;
+}
+
+std::vector<Complex> Merger::displacement() const {
+  constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+  std::vector<Complex> all(3 * noise_.size() * domain_.grid_voxels(), Complex(kNan, kNan));
+  for (std::size_t scan = 0; scan < noise_.size(); ++scan) {
+    const double unit = noise_[scan] * problem_.measurements[scan].unit;
+    domain_.box().for_each([&](const Point& at, Index voxel) {
+      for (Index k = 0; k < 3 && weights_[voxel] > 0; ++k) {
+        const std::complex<double> sum = motion_sums_[3 * (scan * weights_.size() + voxel) + k];
+        all[3 * (scan * domain_.grid_voxels() + domain_.grid_index(at)) + k] =
+            Complex(sum * (unit / weights_[voxel]));
+      }
+    });
+  }
+  return all;
 }
 
 std::vector<double> Merger::noise() const {

@@ -12,45 +12,107 @@ class Hash {
       state_ = (state_ ^ std::to_integer<std::uint64_t>(byte)) * 0x100000001b3;
     }
   }
+  template <class Values>
+  void add_all(const Values& values) {
+    add(values.size());
+    for (const auto& value : values) add(value);
+  }
+  /// The bytes of an optional itself are not all defined.
+  template <class T>
+  void add(const std::optional<T>& value) {
+    add(value.has_value());
+    if (value) add(*value);
+  }
   std::uint64_t value() const { return state_; }
 
  private:
   std::uint64_t state_ = 0xcbf29ce484222325;
 };
 
+void add_plan(const SweepPlan& plan, Hash& hash) {
+  const Regularization& rules = plan.regularization();
+  hash.add(plan.sweeps());
+  hash.add(plan.uniform_start());
+  hash.add(plan.layout().stride());
+  hash.add_all(plan.zones().stages);
+  hash.add(plan.zones().tolerance);
+  for (const auto& pair :
+       {rules.total_variation, rules.tikhonov, rules.soft_prior, rules.spatial_filter,
+        rules.joachimowicz, rules.step_scale, rules.storage_bounds, rules.loss_bounds}) {
+    hash.add(pair);
+  }
+  hash.add(rules.soft_prior_delay);
+  hash.add(rules.marquardt);
+  hash.add(rules.van_houten);
+  hash.add(rules.held_sweeps);
+}
+
 }  // namespace
 
-std::uint64_t fingerprint(const Domain& domain, std::span<const Measurement> measurements,
-                          Schedule schedule, int sweeps) {
+std::uint64_t fingerprint(const InverseProblem& problem) {
+  const Domain& domain = problem.domain;
+  const InversionOptions& options = problem.options;
   Hash hash;
-  hash.add(schedule);
-  hash.add(sweeps);
+  add_plan(problem.plan, hash);
+  hash.add(problem.zone_problem);
+  hash.add(problem.held);
+  hash.add(options.returns_displacement);
+  hash.add(options.tissue.axes);
+  hash.add_all(options.tissue.fibres);
+  hash.add_all(options.regularization.labels);
+  for (const auto& [name, values] : options.start) {
+    hash.add_all(name);
+    hash.add_all(values);
+  }
   hash.add(domain.spacing());
   hash.add(domain.box().shape);
   hash.add(domain.grid_index({0, 0, 0}));
   for (Index voxel = 0; voxel < domain.box().size(); ++voxel) hash.add(domain.is_tissue(voxel));
-  for (const Measurement& measurement : measurements) {
-    hash.add(measurement.coefficients);
-    for (const Complex value : measurement.displacement) hash.add(value);
-  }
+  for (const Measurement& measurement : problem.measurements)
+    hash.add_all(measurement.displacement);
   return hash.value();
 }
 
-void check_resumed(const InversionState& state, std::uint64_t expected, const Grid& grid,
-                   const Domain& domain, std::size_t scans, int sweeps) {
-  if (state.fingerprint != expected) {
+void store_material(const Domain& domain, const MaterialMaps& material, InversionState& state) {
+  state.modulus.resize(domain.grid_voxels());
+  state.fields.resize((material.fields() - 1) * domain.grid_voxels());
+  domain.box().for_each([&](const Point& at, Index voxel) {
+    if (!domain.is_tissue(voxel)) return;
+    state.modulus[domain.grid_index(at)] = material.field(0)[voxel];
+    for (Index k = 1; k < material.fields(); ++k) {
+      state.fields[(k - 1) * domain.grid_voxels() + domain.grid_index(at)] =
+          material.field(k)[voxel];
+    }
+  });
+}
+
+MaterialMaps resumed_material(const InverseProblem& problem, const InversionState& state) {
+  if (state.fingerprint != fingerprint(problem)) {
     throw std::invalid_argument(
         "the state to resume from belongs to other scans, another mask or other settings");
   }
-  bool is_sound = state.modulus.size() == grid.voxels() && state.noise.size() == scans &&
-                  state.history.size() <= std::size_t(sweeps);
+  const Domain& domain = problem.domain;
+  const std::size_t voxels = domain.grid_voxels();
+  const std::size_t scans = problem.measurements.size();
+  MaterialMaps material(domain, problem.model.form().fields);
+  const bool has_motion =
+      problem.options.returns_displacement && problem.plan.is_finished(state.history);
+  bool is_sound = state.modulus.size() == voxels && state.noise.size() == scans &&
+                  state.fields.size() == (material.fields() - 1) * voxels &&
+                  state.displacement.size() == (has_motion ? 3 * scans * voxels : 0) &&
+                  std::ssize(state.history) <= problem.plan.sweeps();
   for (const double noise : state.noise) is_sound = is_sound && noise >= 0 && std::isfinite(noise);
   domain.box().for_each([&](const Point& at, Index voxel) {
     if (!is_sound || !domain.is_tissue(voxel)) return;
-    const Complex modulus = state.modulus[domain.grid_index(at)];
-    is_sound = is_finite(modulus) && modulus.real() > 0;
+    VoxelValues values{state.modulus[domain.grid_index(at)]};
+    for (Index k = 1; k < material.fields(); ++k) {
+      values[k] = state.fields[(k - 1) * voxels + domain.grid_index(at)];
+    }
+    is_sound = std::ranges::all_of(values, is_finite) && values[0].real() > 0;
+    material.set(voxel, values);
   });
   if (!is_sound) throw std::invalid_argument("the state to resume from is damaged");
+  return material;
 }
 
 }  // namespace oarlock::elastography

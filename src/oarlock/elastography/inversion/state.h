@@ -1,15 +1,15 @@
-// What makes an InversionState safe to resume from.
+// An InversionState, and what makes it safe to resume from.
 #pragma once
 
-#include "oarlock/elastography/inversion/measurements.h"
+#include "oarlock/elastography/inversion/inverse_problem.h"
 
 namespace oarlock::elastography {
 
-std::uint64_t fingerprint(const Domain& domain, std::span<const Measurement> measurements,
-                          Schedule schedule, int sweeps);
+std::uint64_t fingerprint(const InverseProblem& problem);
 
-/// Throws std::invalid_argument unless the state has this fingerprint and sound values.
-void check_resumed(const InversionState& state, std::uint64_t expected, const Grid& grid,
-                   const Domain& domain, std::size_t scans, int sweeps);
+void store_material(const Domain& domain, const MaterialMaps& material, InversionState& state);
+
+/// Throws std::invalid_argument unless the state is this problem's and has sound values.
+MaterialMaps resumed_material(const InverseProblem& problem, const InversionState& state);
 
 }  // namespace oarlock::elastography

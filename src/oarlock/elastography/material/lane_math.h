@@ -56,6 +56,9 @@ struct Numbers {
   HWY_INLINE Numbers operator*(float factor) const {
     return {hn::Mul(real, hn::Set(Tag(), factor)), hn::Mul(imag, hn::Set(Tag(), factor))};
   }
+  HWY_INLINE Numbers operator*(hn::Vec<Tag> factors) const {
+    return {hn::Mul(real, factors), hn::Mul(imag, factors)};
+  }
   HWY_INLINE Numbers operator*(const Numbers& other) const {
     return {hn::NegMulAdd(imag, other.imag, hn::Mul(real, other.real)),
             hn::MulAdd(imag, other.real, hn::Mul(real, other.imag))};

@@ -1,27 +1,19 @@
+// How the moduli of a ModelForm turn strain into stress. The stress is linear in each of the two,
+// and leaves out the pressure, which belongs to the element.
 #pragma once
 
-#include <memory>
+#include <span>
 
 #include "oarlock/elastography/material/lanes.h"
 
 namespace oarlock::elastography {
 
-/// How the fitted modulus turns strain into stress. The stress is linear in each of the two, and
-/// leaves out the pressure, which belongs to the element.
-class MaterialLaw {
- public:
-  virtual ~MaterialLaw() = default;
+/// stress += 2G ε′ + Σ M (B:ε) B
+void add_stress(std::span<const PointValues> moduli, std::span<const PointValues> directors,
+                const PointTensors& strain, PointTensors& stress);
 
-  /// stress += σ(modulus, strain)
-  virtual void add_stress(const PointValues& modulus, const PointTensors& strain,
-                          PointTensors& stress) const = 0;
-
-  /// The derivative of `other` : σ(modulus, strain) by the modulus. Nothing is conjugated.
-  virtual void sensitivity(const PointTensors& strain, const PointTensors& other,
-                           PointValues& derivative) const = 0;
-};
-
-/// σ = 2G ε′, where ε′ is the deviator of the strain.
-std::unique_ptr<MaterialLaw> make_isotropic_law();
+/// The derivative of `other` : σ(moduli, strain) by each modulus. Nothing is conjugated.
+void find_sensitivity(std::span<const PointValues> directors, const PointTensors& strain,
+                      const PointTensors& other, std::span<PointValues> derivatives);
 
 }  // namespace oarlock::elastography

@@ -1,7 +1,8 @@
 #include "oarlock/elastography/mesh/box_analysis.h"
 
+#include "oarlock/elastography/mesh/region.h"
+
 namespace oarlock::elastography {
-namespace {
 
 bool is_inside(const Box& box, const Point& at) {
   for (int axis = 0; axis < 3; ++axis) {
@@ -9,6 +10,8 @@ bool is_inside(const Box& box, const Point& at) {
   }
   return true;
 }
+
+namespace {
 
 /// For each node inside the box, the earlier such nodes that share an element with it, ascending.
 IndexLists earlier_neighbours(const Box& box) {
@@ -45,7 +48,8 @@ IndexLists lower_triangle(const IndexLists& neighbours, Index width) {
 
 /// Nested dissection of the nodes strictly between two corners. A plane of element faces is a
 /// separator one node thick, which a graph partitioner seldom finds.
-void dissect(const Box& box, const Point& low, const Point& high, Array<Index>& nodes) {
+void dissect(const Box& box, const Point& low, const Point& high, Index width,
+             IndexLists& separators) {
   int axis = 0;
   for (int other = 1; other < 3; ++other) {
     if (high[other] - low[other] > high[axis] - low[axis]) axis = other;
@@ -58,25 +62,24 @@ void dissect(const Box& box, const Point& low, const Point& high, Array<Index>& 
     first[axis] = low[axis] + (high[axis] - low[axis]) / 4 * 2;
     middle_of_high[axis] = middle_of_low[axis] = first[axis];
     own.shape[axis] = 1;
-    dissect(box, low, middle_of_high, nodes);
-    dissect(box, middle_of_low, high, nodes);
+    dissect(box, low, middle_of_high, width, separators);
+    dissect(box, middle_of_low, high, width, separators);
   }
-  own.for_each([&](const Point& at, Index /*number*/) { nodes.push_back(box.index(first + at)); });
+  own.for_each([&](const Point& at, Index /*number*/) {
+    for (Index k = 0; k < width; ++k) separators.items.push_back(box.index(first + at) * width + k);
+  });
+  separators.close_list();
 }
 
-sparse::PivotOrder dissection_order(const Box& box, Index width) {
-  Array<Index> nodes;
-  box.for_each([&](const Point& at, Index node) {
-    if (!is_inside(box, at)) nodes.push_back(node);
-  });
-  dissect(box, {0, 0, 0}, box.shape + Point{-1, -1, -1}, nodes);
+sparse::PivotOrder dissection_order(const Box& box, Index width, const IndexLists& separators) {
   sparse::PivotOrder order;
-  for (const Index node : nodes) {
-    for (Index unknown = 0; unknown < width; ++unknown) {
-      order.items.push_back(node * width + unknown);
-      order.close_list();
-    }
-  }
+  box.for_each([&](const Point& at, Index node) {
+    if (is_inside(box, at)) return;
+    for (Index k = 0; k < width; ++k) order.items.push_back(node * width + k);
+  });
+  order.items.insert(order.items.end(), separators.items.begin(), separators.items.end());
+  order.starts.resize(order.items.size() + 1);
+  std::iota(order.starts.begin(), order.starts.end(), 0);
   return order;
 }
 
@@ -88,7 +91,9 @@ BoxAnalysis::BoxAnalysis(const Box& box, Index unknowns_per_node, Team team)
 BoxAnalysis::BoxAnalysis(const Box& box, Index unknowns_per_node, const IndexLists& neighbours,
                          Team team)
     : pattern_(lower_triangle(neighbours, unknowns_per_node)), element_at_(box.size(), kNone) {
-  const sparse::EliminationTree tree(pattern_, dissection_order(box, unknowns_per_node));
+  dissect(box, {0, 0, 0}, box.shape + Point{-1, -1, -1}, unknowns_per_node, separators_);
+  const sparse::EliminationTree tree(pattern_,
+                                     dissection_order(box, unknowns_per_node, separators_));
   plan_ = std::make_shared<sparse::FactorPlan>(pattern_, tree, sizeof(Complex), team);
   for (Index pivot = 0; pivot < tree.size(); ++pivot) {
     flops_ += 8.0 * sparse::triangle_size(tree.height(pivot));
@@ -100,7 +105,7 @@ BoxAnalysis::BoxAnalysis(const Box& box, Index unknowns_per_node, const IndexLis
     pattern_.for_each_lower(row, [&](Index /*column*/, Index /*entry*/) { ++start; });
   }
 
-  const Box elements{{box.shape[0] / 2, box.shape[1] / 2, box.shape[2] / 2}};
+  const Box elements = elements_of(box);
   ranks_.reserve(std::size_t(elements.size()) * kNodePairs);
   elements.for_each([&](const Point& element, Index number) {
     const auto node = [&](Index k) { return box.index(element + element + kElementBox.point(k)); };

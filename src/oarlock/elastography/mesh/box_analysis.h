@@ -7,6 +7,9 @@
 
 namespace oarlock::elastography {
 
+/// Whether the node is off the box's faces.
+bool is_inside(const Box& box, const Point& at);
+
 /// The sparse matrix of a box that is full of elements, and the plan of its factorization. All
 /// regions of that shape share them. Each unknown of each node has a row, and the rows of nodes
 /// that are not in a region's interior are those of the identity.
@@ -16,6 +19,8 @@ class BoxAnalysis {
 
   const sparse::SymmetricPattern& pattern() const { return pattern_; }
   const std::shared_ptr<const sparse::FactorPlan>& plan() const { return plan_; }
+  /// The rows of the nodes inside the box, in the separators of its nested dissection.
+  const IndexLists& separators() const { return separators_; }
   /// The real operations of one complex factorization, without those spent on padding.
   double flops() const { return flops_; }
 
@@ -32,6 +37,7 @@ class BoxAnalysis {
   BoxAnalysis(const Box& box, Index unknowns_per_node, const IndexLists& neighbours, Team team);
 
   sparse::SymmetricPattern pattern_;
+  IndexLists separators_;
   std::shared_ptr<const sparse::FactorPlan> plan_;
   double flops_ = 0;
   Array<Index> row_starts_;

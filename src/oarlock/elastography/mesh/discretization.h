@@ -1,36 +1,31 @@
 #pragma once
 
-#include <numbers>
+#include <optional>
 
-#include "oarlock/elastography/material/material_mesh.h"
 #include "oarlock/elastography/mesh/box_analysis.h"
 
 namespace oarlock::elastography {
 
 /// What all regions of one shape share. It never changes, so any thread may read it.
 struct Discretization {
-  /// Nearly incompressible isotropic tissue, with a modulus for each voxel.
-  Discretization(const Domain& domain, const Box& nodes, Team team)
+  Discretization(const Box& nodes, const std::array<float, 3>& aspect, const ModelForm& model_form,
+                 Team team)
       : box(nodes),
-        law(make_isotropic_law()),
-        element(make_incompressible_element(domain.aspect())),
-        material_mesh(make_voxel_material_mesh()),
-        matrices(*element, *law),
-        analysis(nodes, element->unknowns_per_node(), team) {}
+        form(model_form),
+        element(form.unknowns == 3 ? make_incompressible_element(aspect)
+                                   : make_porous_element(aspect)),
+        analysis(nodes, form.unknowns, team) {
+    if (form.directors == 0) matrices.emplace(*element);
+  }
 
-  Index field_size() const { return box.size() * element->unknowns_per_node(); }
+  Index field_size() const { return box.size() * form.unknowns; }
 
   Box box;
-  std::unique_ptr<MaterialLaw> law;
+  ModelForm form;
   std::unique_ptr<Element> element;
-  std::unique_ptr<MaterialMesh> material_mesh;
-  ElementMatrices matrices;
+  /// Of isotropic tissue alone.
+  std::optional<ElementMatrices> matrices;
   BoxAnalysis analysis;
 };
-
-inline Coefficients coefficients_of(const Domain& domain, const Tissue& tissue, double frequency) {
-  const double speed = 2 * std::numbers::pi * frequency * domain.unit_length();
-  return {float(tissue.bulk_modulus), float(tissue.density * speed * speed)};
-}
 
 }  // namespace oarlock::elastography

@@ -24,6 +24,7 @@ class Domain {
   /// Whether the 3×3×3 voxels from this corner on are all tissue.
   bool starts_element(Index voxel) const { return starts_element_[voxel] != 0; }
 
+  std::size_t grid_voxels() const { return grid_.size(); }
   /// The place on the whole grid of a voxel in the box.
   std::size_t grid_index(const Point& at) const { return grid_.index(at + corner_); }
   /// The same for messages, such as "(3, 0, 12)".

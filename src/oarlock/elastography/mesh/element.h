@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "oarlock/elastography/material/lanes.h"
+#include "oarlock/elastography/material/model_form.h"
 
 namespace oarlock::elastography {
 
@@ -11,13 +11,8 @@ namespace oarlock::elastography {
 struct Deformation {
   PointVectors displacement;
   PointTensors strain;
-};
-
-/// The coefficients of the wave equation that are not fitted, in Pa.
-struct Coefficients {
-  float bulk_modulus = 0;
-  /// ρω², times the square of the unit of length.
-  float inertia = 0;
+  /// Of the pore pressure, if there is one.
+  PointVectors pressure_slope;
 };
 
 /// The unknowns of a 27-node hexahedron, and the weak form on it. The first three unknowns of a
@@ -42,5 +37,8 @@ class Element {
 /// not lock, and the pressure is eliminated inside each element. `aspect` holds the sides of a
 /// voxel, whose product is 1.
 std::unique_ptr<Element> make_incompressible_element(const std::array<float, 3>& aspect);
+
+/// Biot's equations, with a triquadratic pore pressure as the fourth unknown.
+std::unique_ptr<Element> make_porous_element(const std::array<float, 3>& aspect);
 
 }  // namespace oarlock::elastography

@@ -54,7 +54,7 @@ constexpr Index kInertiaTerm = kElementNodes + 1;
 
 }  // namespace
 
-ElementMatrices::ElementMatrices(const Element& element, const MaterialLaw& law) {
+ElementMatrices::ElementMatrices(const Element& element) {
   const Index width = element.unknowns_per_node();
   terms_.resize(std::size_t(kNodePairs) * kTerms * width * width);
   std::vector<PointValues> nodal(width);
@@ -69,7 +69,7 @@ ElementMatrices::ElementMatrices(const Element& element, const MaterialLaw& law)
       PointValues moduli{};
       if (term < kElementNodes) moduli[term].set(0, 1);
       PointTensors stress{};
-      law.add_stress(moduli, deformation.strain, stress);
+      add_stress({&moduli, 1}, {}, deformation.strain, stress);
       element.integrate(deformation, stress,
                         {float(term == kBulkTerm), float(term == kInertiaTerm)}, nodal);
       for (Index row = second * width; row < kElementNodes * width; ++row) {

@@ -9,15 +9,15 @@ namespace oarlock::elastography {
 constexpr Index pair_number(Index first, Index second) { return first * (first + 1) / 2 + second; }
 inline constexpr Index kNodePairs = pair_number(kElementNodes, 0);
 
-/// The matrix of an element is a sum of fixed real matrices: one for the modulus at each Gauss
-/// point, one for the bulk modulus and one for inertia. They are found by applying the element to
-/// unit vectors, so an assembled matrix cannot disagree with the operator.
+/// The matrix of an isotropic element is a sum of fixed real matrices: one for the modulus at each
+/// Gauss point, one for the bulk modulus and one for inertia. They are found by applying the
+/// element to unit vectors, so an assembled matrix cannot disagree with the operator.
 class ElementMatrices {
  public:
   static constexpr Index kTerms = kElementNodes + 2;
   using Factors = std::array<Lanes, kTerms>;
 
-  ElementMatrices(const Element& element, const MaterialLaw& law);
+  explicit ElementMatrices(const Element& element);
 
   static void set_factors(const PointValues& moduli, const Coefficients& coefficients,
                           Factors& factors);

@@ -2,20 +2,26 @@
 
 namespace oarlock::elastography {
 
+Array<std::uint8_t> element_flags(const Domain& domain, const Box& box, const Point& corner) {
+  Array<std::uint8_t> flags;
+  elements_of(box).for_each([&](const Point& element, Index /*number*/) {
+    flags.push_back(domain.starts_element(domain.box().index(corner + element + element)));
+  });
+  return flags;
+}
+
 Region::Region(const Box& box) : box_(box), sharing_(box.size()), roles_(box.size()) {
   kElementBox.for_each([&](const Point& at, Index node) { node_offsets_[node] = box.index(at); });
-  elements_.reserve(element_box().size());
+  elements_.reserve(elements_of(box_).size());
   surface_.reserve(box.size());
 }
 
-void Region::place(const Domain& domain, const Point& corner) {
-  corner_ = corner;
+void Region::place(std::span<const std::uint8_t> element_flags) {
   elements_.clear();
   std::ranges::fill(sharing_, 0);
-  element_box().for_each([&](const Point& element, Index /*number*/) {
-    const Point first = element + element;
-    if (!domain.starts_element(domain.box().index(corner + first))) return;
-    elements_.push_back(box_.index(first));
+  elements_of(box_).for_each([&](const Point& element, Index number) {
+    if (element_flags[number] == 0) return;
+    elements_.push_back(box_.index(element + element));
     for (const Index offset : node_offsets_) ++sharing_[elements_.back() + offset];
   });
 
@@ -69,15 +75,6 @@ void Region::scatter(Index group, std::span<const PointValues> nodal,
       }
     }
   }
-}
-
-void Region::cut_out(const Domain& domain, std::span<const Complex> whole,
-                     std::span<Complex> part) const {
-  const std::size_t components = part.size() / box_.size();
-  Box{{box_.shape[0], box_.shape[1], 1}}.for_each([&](const Point& at, Index /*row*/) {
-    std::copy_n(&whole[domain.box().index(corner_ + at) * components], box_.shape[2] * components,
-                &part[box_.index(at) * components]);
-  });
 }
 
 }  // namespace oarlock::elastography

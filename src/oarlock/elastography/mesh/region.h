@@ -9,6 +9,13 @@ namespace oarlock::elastography {
 
 enum class NodeRole : std::uint8_t { kOutside, kSurface, kInterior };
 
+inline Box elements_of(const Box& nodes) {
+  return {{nodes.shape[0] / 2, nodes.shape[1] / 2, nodes.shape[2] / 2}};
+}
+
+/// Whether each element of the box lies in the tissue, when its first node is on this voxel.
+Array<std::uint8_t> element_flags(const Domain& domain, const Box& box, const Point& corner);
+
 /// The elements of a box of nodes that lie in the tissue. Nodes are voxels, and elements start at
 /// the even ones. A *field* holds the same number of values for each node of the box.
 class Region {
@@ -16,17 +23,16 @@ class Region {
   /// The box has an odd number of nodes along each axis.
   explicit Region(const Box& box);
 
-  /// Puts the box's first node on this voxel. It allocates nothing.
-  void place(const Domain& domain, const Point& corner);
+  /// Takes the elements whose flag is set. It allocates nothing.
+  void place(std::span<const std::uint8_t> element_flags);
 
   const Box& box() const { return box_; }
-  const Point& corner() const { return corner_; }
   NodeRole role(Index node) const { return roles_[node]; }
   std::span<const Index> surface() const { return surface_; }
   Index interior_count() const { return interior_count_; }
 
   Index groups() const { return (static_cast<Index>(elements_.size()) + kLanes - 1) / kLanes; }
-  Index max_groups() const { return (element_box().size() + kLanes - 1) / kLanes; }
+  Index max_groups() const { return (elements_of(box_).size() + kLanes - 1) / kLanes; }
   /// The first node of each element in the group.
   std::span<const Index> elements(Index group) const;
   /// From an element's first node to each of its nodes.
@@ -37,14 +43,8 @@ class Region {
   /// Adds the reverse.
   void scatter(Index group, std::span<const PointValues> nodal, std::span<Complex> field) const;
 
-  /// Copies the box's part of a field on the whole domain.
-  void cut_out(const Domain& domain, std::span<const Complex> whole, std::span<Complex> part) const;
-
  private:
-  Box element_box() const { return {{box_.shape[0] / 2, box_.shape[1] / 2, box_.shape[2] / 2}}; }
-
   Box box_;
-  Point corner_{};
   std::array<Index, kElementNodes> node_offsets_{};
   Array<Index> elements_;
   Array<std::uint8_t> sharing_;  // the elements at each node

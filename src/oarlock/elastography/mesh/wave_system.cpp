@@ -19,18 +19,36 @@ WaveSystem::WaveSystem(const Discretization& discretization, const Region& regio
       width_(discretization.element->unknowns_per_node()),
       values_(discretization.analysis.pattern().value_count()),
       factors_(discretization.analysis.plan(), team),
-      moduli_(region.max_groups()),
+      moduli_(std::size_t(region.max_groups()) * discretization.form.moduli()),
+      directors_(std::size_t(region.max_groups()) * discretization.form.director_numbers()),
       strains_(region.max_groups()),
       residual_(discretization.field_size()),
       correction_(residual_.size()),
       direction_(residual_.size()),
       product_(residual_.size()),
       nodal_(width_),
-      block_(std::size_t(width_) * width_) {}
+      block_(std::size_t(width_) * width_),
+      points_(discretization.form.moduli()),
+      columns_(block_.size()) {}
 
-void WaveSystem::set_modulus(ConstField modulus) {
+std::span<PointValues> WaveSystem::moduli_of(Index group) {
+  return std::span(moduli_).subspan(group * points_.size(), points_.size());
+}
+
+std::span<PointValues> WaveSystem::directors_of(Index group) {
+  const std::size_t numbers = discretization_.form.director_numbers();
+  return std::span(directors_).subspan(group * numbers, numbers);
+}
+
+void WaveSystem::set_directors(ConstField directors) {
   for (Index group = 0; group < region_.groups(); ++group) {
-    discretization_.material_mesh->sample(region_, group, modulus, moduli_[group]);
+    region_.gather(group, directors, directors_of(group));
+  }
+}
+
+void WaveSystem::set_moduli(ConstField moduli) {
+  for (Index group = 0; group < region_.groups(); ++group) {
+    region_.gather(group, moduli, moduli_of(group));
   }
 }
 
@@ -39,14 +57,43 @@ void WaveSystem::assemble() {
   for (Index node = 0; node < region_.box().size(); ++node) {
     if (region_.role(node) != NodeRole::kInterior) std::fill_n(&values_[node * width_], width_, 1);
   }
-  ElementMatrices::Factors factors;
   for (Index group = 0; group < region_.groups(); ++group) {
-    ElementMatrices::set_factors(moduli_[group], coefficients_, factors);
-    for (Index first = 0; first < kElementNodes; ++first) {
-      for (Index second = 0; second <= first; ++second) {
-        discretization_.matrices.block(pair_number(first, second), factors, block_);
-        add_element_block(group, first, second);
+    if (discretization_.matrices) {
+      assemble_from_terms(group, *discretization_.matrices);
+    } else {
+      assemble_by_probing(group);
+    }
+  }
+}
+
+void WaveSystem::assemble_from_terms(Index group, const ElementMatrices& matrices) {
+  ElementMatrices::Factors factors;
+  ElementMatrices::set_factors(moduli_of(group)[0], coefficients_, factors);
+  for (Index first = 0; first < kElementNodes; ++first) {
+    for (Index second = 0; second <= first; ++second) {
+      matrices.block(pair_number(first, second), factors, block_);
+      add_element_block(group, first, second);
+    }
+  }
+}
+
+void WaveSystem::assemble_by_probing(Index group) {
+  for (Index second = 0; second < kElementNodes; ++second) {
+    for (Index j = 0; j < width_; ++j) {
+      std::ranges::fill(nodal_, PointValues{});
+      for (Index lane = 0; lane < kLanes; ++lane) nodal_[j][second].set(lane, 1);
+      discretization_.element->deform(nodal_, deformation_);
+      stress_ = {};
+      add_stress(moduli_of(group), directors_of(group), deformation_.strain, stress_);
+      discretization_.element->integrate(
+          deformation_, stress_, coefficients_,
+          std::span(columns_).subspan(std::size_t(j) * width_, width_));
+    }
+    for (Index first = second; first < kElementNodes; ++first) {
+      for (Index i = 0; i < width_; ++i) {
+        for (Index j = 0; j < width_; ++j) block_[i * width_ + j] = columns_[j * width_ + i][first];
       }
+      add_element_block(group, first, second);
     }
   }
 }
@@ -80,7 +127,7 @@ void WaveSystem::apply(ConstField u, Field forces, const Extend& extend) {
     region_.gather(group, u, nodal_);
     discretization_.element->deform(nodal_, deformation_);
     stress_ = {};
-    discretization_.law->add_stress(moduli_[group], deformation_.strain, stress_);
+    add_stress(moduli_of(group), directors_of(group), deformation_.strain, stress_);
     extend(group);
     discretization_.element->integrate(deformation_, stress_, coefficients_, nodal_);
     region_.scatter(group, nodal_, forces);
@@ -134,26 +181,28 @@ void WaveSystem::linearize(ConstField u) {
   }
 }
 
-void WaveSystem::propagate(ConstField modulus_change, Field change) {
+void WaveSystem::propagate(ConstField moduli_change, Field change) {
   apply(change, product_, [&](Index group) {
-    if (modulus_change.empty()) return;
-    discretization_.material_mesh->sample(region_, group, modulus_change, points_);
-    discretization_.law->add_stress(points_, strains_[group], stress_);
+    if (moduli_change.empty()) return;
+    region_.gather(group, moduli_change, points_);
+    add_stress(points_, directors_of(group), strains_[group], stress_);
   });
   solve_interior(product_);
   add_scaled(-1, product_, change);
 }
 
-void WaveSystem::pull_back(Field residual, Field modulus_gradient) {
+void WaveSystem::pull_back(Field residual, Field moduli_gradient) {
   Array<Complex>& adjoint = correction_;
   std::ranges::transform(residual, adjoint.begin(), [](Complex r) { return -std::conj(r); });
   solve_interior(adjoint);
   apply(adjoint, product_, [&](Index group) {
-    if (modulus_gradient.empty()) return;
-    discretization_.law->sensitivity(strains_[group], deformation_.strain, points_);
-    discretization_.element->weigh(points_);
-    conjugate(points_);
-    discretization_.material_mesh->collect(region_, group, points_, modulus_gradient);
+    if (moduli_gradient.empty()) return;
+    find_sensitivity(directors_of(group), strains_[group], deformation_.strain, points_);
+    for (PointValues& derivative : points_) {
+      discretization_.element->weigh(derivative);
+      conjugate(derivative);
+    }
+    region_.scatter(group, points_, moduli_gradient);
   });
   std::ranges::fill(residual_, Complex());
   for (const Index node : region_.surface()) {
@@ -168,9 +217,10 @@ void WaveSystem::add_strain_energy(Field energy) {
   for (Index group = 0; group < region_.groups(); ++group) {
     deformation_.strain = strains_[group];
     for (PointValues& component : deformation_.strain) conjugate(component);
-    discretization_.law->sensitivity(strains_[group], deformation_.strain, points_);
-    discretization_.element->weigh(points_);
-    discretization_.material_mesh->collect(region_, group, points_, energy);
+    const auto of_shear = std::span(points_).first(1);
+    find_sensitivity({}, strains_[group], deformation_.strain, of_shear);
+    discretization_.element->weigh(of_shear[0]);
+    region_.scatter(group, of_shear, energy);
   }
 }
 

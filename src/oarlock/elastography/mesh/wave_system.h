@@ -4,11 +4,12 @@
 
 #include "oarlock/elastography/mesh/discretization.h"
 #include "oarlock/elastography/mesh/fields.h"
+#include "oarlock/elastography/mesh/region.h"
 #include "oarlock/sparse/ldlt.h"
 
 namespace oarlock::elastography {
 
-/// The equations A(G) u = 0 at the interior nodes of a region, at one frequency. A is complex
+/// The equations A u = 0 at the interior nodes of a region, at one frequency. A is complex
 /// symmetric, so one factorization serves forward and adjoint solves. Only the constructor
 /// allocates.
 class WaveSystem {
@@ -17,28 +18,31 @@ class WaveSystem {
   WaveSystem(const Discretization& discretization, const Region& region,
              const Coefficients& coefficients, Team team);
 
-  /// G, at the nodes. The factors stay those of the last assembled matrix.
-  void set_modulus(ConstField modulus);
+  /// Both are side by side for each node, and hold throughout its voxel, so that they can jump
+  /// between two. Each Gauss point lies in the voxel of one node. The factors stay those of the
+  /// last assembled matrix.
+  void set_directors(ConstField directors);
+  void set_moduli(ConstField moduli);
   void assemble();
   void factor(const Checkpoint& checkpoint = {});
 
   /// Completes `u` from its values on the surface, starting from those inside. Conjugate gradients,
   /// with the factors as preconditioner, refine it against the operator itself, since rounding the
   /// assembled entries costs as much accuracy as factoring them. So the factors may also belong to
-  /// a nearby modulus. Returns whether a correction fell below `tolerance` times the norm of `u`.
+  /// nearby moduli. Returns whether a correction fell below `tolerance` times the norm of `u`.
   bool solve(Field u, double tolerance, int max_iterations);
 
   /// Makes `u` the field around which the two functions below linearize.
   void linearize(ConstField u);
 
   /// Completes the first-order `change` of u from its values on the surface, with zeros inside,
-  /// and from the change of the modulus, which may be empty.
-  void propagate(ConstField modulus_change, Field change);
+  /// and from the change of the moduli, which may be empty.
+  void propagate(ConstField moduli_change, Field change);
 
   /// The adjoint of `propagate`. It replaces `residual` by the gradient of half its squared norm by
-  /// the values on the surface, and adds that by the modulus to `modulus_gradient`, if not empty.
+  /// the values on the surface, and adds that by the moduli to `moduli_gradient`, if not empty.
   /// A gradient is the derivative by the real parts plus i times that by the imaginary parts.
-  void pull_back(Field residual, Field modulus_gradient);
+  void pull_back(Field residual, Field moduli_gradient);
 
   /// Adds the squared shear strain of the linearized field, integrated over each voxel.
   void add_strain_energy(Field energy);
@@ -47,10 +51,16 @@ class WaveSystem {
   ConstField values() const { return values_; }
 
  private:
-  /// forces = A(G) u at all nodes. `extend(group)` may read `deformation_` and add to `stress_`.
+  /// forces = A u at all nodes. `extend(group)` may read `deformation_` and add to `stress_`.
   template <class Extend>
   void apply(ConstField u, Field forces, const Extend& extend);
+  void assemble_from_terms(Index group, const ElementMatrices& matrices);
+  /// Applies the elements to each unit vector, which is slower and serves any model.
+  void assemble_by_probing(Index group);
+  /// Adds `block_`, which couples two nodes of each element in the group.
   void add_element_block(Index group, Index first, Index second);
+  std::span<PointValues> moduli_of(Index group);
+  std::span<PointValues> directors_of(Index group);
   /// Replaces the interior of `field` by its product with the inverse, and the rest by zeros.
   void solve_interior(Field field);
   void clear_outside_interior(Field field) const;
@@ -62,7 +72,8 @@ class WaveSystem {
   Array<Complex> values_;
   sparse::Ldlt<Complex> factors_;
 
-  Array<PointValues> moduli_;    // of each group
+  Array<PointValues> moduli_;  // of each group
+  Array<PointValues> directors_;
   Array<PointTensors> strains_;  // of the linearized field
   Array<Complex> residual_;
   Array<Complex> correction_;
@@ -74,7 +85,8 @@ class WaveSystem {
   Array<Lanes> block_;
   Deformation deformation_{};
   PointTensors stress_{};
-  PointValues points_{};
+  Array<PointValues> points_;  // one for each modulus
+  Array<PointValues> columns_;
 };
 
 }  // namespace oarlock::elastography

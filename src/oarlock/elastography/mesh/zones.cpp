@@ -16,15 +16,17 @@ constexpr std::array<double, 3> kShiftSteps{0.8191725133961645, 0.67104360670378
 
 }  // namespace
 
-ZoneLayout::ZoneLayout(const Domain& domain, double side, double overlap) : domain_(domain) {
+ZoneLayout::ZoneLayout(const Domain& domain, const std::array<double, 3>& side,
+                       const std::array<double, 3>& overlap)
+    : domain_(domain) {
   for (int axis = 0; axis < 3; ++axis) {
     const double spacing = domain.spacing()[axis];
     const double elements =
-        std::clamp(std::round(side / (2 * spacing)), kFewestElements, kMostElements);
+        std::clamp(std::round(side[axis] / (2 * spacing)), kFewestElements, kMostElements);
     const Index span = 2 * std::min(Index(elements), (domain.box().shape[axis] - 1) / 2);
     box_.shape[axis] = span + 1;
     // An overlap of two voxels puts every node inside some zone.
-    const auto shared = Index(std::clamp(std::round(overlap / spacing), 2.0, elements));
+    const auto shared = Index(std::clamp(std::round(overlap[axis] / spacing), 2.0, elements));
     stride_[axis] = std::max(span - shared, 1);
     for (Index node = 0; node <= span; ++node) {
       const double wave = std::sin(std::numbers::pi * (node + 0.5) / (span + 1));

@@ -11,7 +11,8 @@ class ZoneLayout {
  public:
   /// Zones of about `side` metres, of which neighbours share `overlap` metres. They are made to fit
   /// in the domain, and within limits that keep their factors in cache.
-  ZoneLayout(const Domain& domain, double side, double overlap);
+  ZoneLayout(const Domain& domain, const std::array<double, 3>& side,
+             const std::array<double, 3>& overlap);
 
   /// The nodes of a zone.
   const Box& box() const { return box_; }

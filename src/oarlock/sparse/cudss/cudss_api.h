@@ -24,6 +24,7 @@ inline constexpr int kNoMatching = 0;    // CUDSS_MATCHING_ALG_NONE
 inline constexpr int kPivoting = 7;      // CUDSS_CONFIG_PIVOT_TYPE
 inline constexpr int kBunchKaufman = 6;  // CUDSS_PIVOT_BUNCH_KAUFMAN
 inline constexpr int kPivotEpsilon = 9;  // CUDSS_CONFIG_PIVOT_EPSILON
+inline constexpr int kBatchSize = 18;    // CUDSS_CONFIG_UBATCH_SIZE
 
 inline constexpr int kInfo = 0;             // CUDSS_DATA_INFO
 inline constexpr int kPerturbedPivots = 2;  // CUDSS_DATA_NPIVOTS
@@ -31,6 +32,7 @@ inline constexpr int kInertia = 3;          // CUDSS_DATA_INERTIA
 
 inline constexpr int kInt32 = 10;     // CUDA_R_32I
 inline constexpr int kFloat64 = 1;    // CUDA_R_64F
+inline constexpr int kComplex64 = 4;  // CUDA_C_32F
 inline constexpr int kSymmetric = 1;  // CUDSS_MTYPE_SYMMETRIC
 inline constexpr int kLower = 1;      // CUDSS_MVIEW_LOWER
 inline constexpr int kFromZero = 0;   // CUDSS_BASE_ZERO

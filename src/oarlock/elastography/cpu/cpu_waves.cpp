@@ -1,0 +1,91 @@
+#include "oarlock/elastography/cpu/cpu_waves.h"
+
+namespace oarlock::elastography {
+
+CpuWaves::OfScan::OfScan(const Discretization& discretization, const Region& region,
+                         const Coefficients& coefficients)
+    : system(discretization, region, coefficients, Team(1)),
+      map(discretization.form, coefficients.log_frequency, region.box().size()),
+      moduli(std::size_t(region.box().size()) * discretization.form.moduli()) {}
+
+CpuWaves::CpuWaves(const ZoneProblem& problem, const Discretization& discretization,
+                   const Region& region, CpuVectors& vectors)
+    : problem_(problem), vectors_(vectors) {
+  for (Index scan = 0; scan < problem.scans; ++scan) {
+    scans_.emplace_back(discretization, region, problem.coefficients[scan]);
+  }
+  of_moduli_.resize(scans_[0].moduli.size());
+}
+
+void CpuWaves::set_directors(ConstField directors) {
+  for (OfScan& scan : scans_) scan.system.set_directors(directors);
+}
+
+void CpuWaves::set_material(ZoneVector material) {
+  if (vectors_.is_idle()) return;
+  for (Index field = 0; field < problem_.form.fields; ++field) {
+    const FieldRule& rule = problem_.form.rules[field];
+    for (Complex& value : vectors_.part(material, field)) value = rule.bounded(value);
+  }
+  for (OfScan& scan : scans_) {
+    scan.map.find_moduli(vectors_[material], scan.moduli);
+    scan.system.set_moduli(scan.moduli);
+  }
+}
+
+void CpuWaves::factor() {
+  for (OfScan& scan : scans_) {
+    scan.system.assemble();
+    scan.system.factor();
+  }
+}
+
+Flags CpuWaves::solve(ZoneVector motion) {
+  for (Index scan = 0; scan < problem_.scans; ++scan) {
+    const Field field = vectors_.part(motion, scan);
+    if (!scans_[scan].system.solve(field, kZoneSolveTolerance, kMaxZoneRefinements)) return {false};
+  }
+  return {true};
+}
+
+void CpuWaves::linearize(ZoneVector motion) {
+  for (Index scan = 0; scan < problem_.scans; ++scan) {
+    scans_[scan].system.linearize(vectors_.part(motion, scan));
+  }
+}
+
+void CpuWaves::propagate(std::optional<ZoneVector> step, ZoneVector change) {
+  for (Index scan = 0; scan < problem_.scans; ++scan) {
+    if (step) scans_[scan].map.find_change(scans_[scan].moduli, vectors_[*step], of_moduli_);
+    scans_[scan].system.propagate(step ? ConstField(of_moduli_) : ConstField(),
+                                  vectors_.part(change, scan));
+  }
+}
+
+void CpuWaves::pull_back(ZoneVector residual, std::optional<ZoneVector> gradient) {
+  if (gradient) std::ranges::fill(vectors_[*gradient], Complex());
+  const Field by_moduli = gradient ? Field(of_moduli_) : Field();
+  for (Index scan = 0; scan < problem_.scans; ++scan) {
+    const Field field = vectors_.part(residual, scan);
+    if (problem_.form.unknowns == 4) {
+      for (std::size_t k = 3; k < field.size(); k += 4) field[k] = 0;
+    }
+    std::ranges::fill(by_moduli, Complex());
+    scans_[scan].system.pull_back(field, by_moduli);
+    if (gradient)
+      scans_[scan].map.add_gradient(scans_[scan].moduli, by_moduli, vectors_[*gradient]);
+  }
+}
+
+void CpuWaves::find_strain_energy(ZoneVector energy) {
+  const Field total = Field(of_moduli_).first(problem_.box.size());
+  std::ranges::fill(total, Complex());
+  for (OfScan& scan : scans_) scan.system.add_strain_energy(total);
+  for (Index field = 0; field < problem_.form.fields; ++field) {
+    const float share = problem_.form.rules[field].share;
+    std::ranges::transform(total, vectors_.part(energy, field).begin(),
+                           [&](Complex value) { return share * value.real() * Complex(1, 1); });
+  }
+}
+
+}  // namespace oarlock::elastography

@@ -1,0 +1,72 @@
+#include "oarlock/elastography/cpu/cpu_zone_batch.h"
+
+#include "oarlock/elastography/zones/zone_fitter.h"
+
+namespace oarlock::elastography {
+namespace {
+
+/// Enough to even out the threads' work, and few enough for progress several times a second.
+constexpr std::size_t kZonesForEachThread = 8;
+
+class CpuRunner final : public ZoneRunner {
+ public:
+  CpuRunner(const ZoneProblem& problem, Team team, std::string name)
+      : problem_(problem),
+        team_(team),
+        name_(std::move(name)),
+        analysis_(problem_, team),
+        fitters_(team.size()) {}
+
+  std::size_t capacity() const override { return kZonesForEachThread * team_.size(); }
+  std::string device_name() const override { return name_; }
+  std::string solver_name() const override { return "ldl"; }
+
+  std::vector<ZoneOutput> run(const SweepSettings& settings, std::span<const ZoneInput> zones,
+                              const Checkpoint& checkpoint) override {
+    checkpoint();
+    std::vector<ZoneOutput> outputs(zones.size());
+    team_.for_each(static_cast<Index>(zones.size()), [&](Index zone, int member) {
+      fitter_of(member).fit(settings, zones.subspan(zone, 1), {&outputs[zone], 1});
+    });
+    return outputs;
+  }
+
+ private:
+  /// A thread that never gets a zone takes no memory.
+  ZoneFitter& fitter_of(int member) {
+    std::unique_ptr<ZoneFitter>& fitter = fitters_[member];
+    if (!fitter) {
+      fitter = std::make_unique<ZoneFitter>(problem_,
+                                            std::make_unique<CpuZoneBatch>(problem_, analysis_));
+    }
+    return *fitter;
+  }
+
+  ZoneProblem problem_;
+  Team team_;
+  std::string name_;
+  CpuAnalysis analysis_;
+  std::vector<std::unique_ptr<ZoneFitter>> fitters_;
+};
+
+}  // namespace
+
+CpuZoneBatch::CpuZoneBatch(const ZoneProblem& problem, const CpuAnalysis& analysis)
+    : region_(problem.box),
+      vectors_(problem),
+      waves_(problem, analysis.discretization, region_, vectors_),
+      penalty_(problem, analysis.variation, region_, vectors_) {}
+
+void CpuZoneBatch::load(std::span<const ZoneInput> zones) {
+  region_.place(zones[0].elements);
+  waves_.set_directors(zones[0].directors);
+  penalty_.set_leaders(zones[0].leaders);
+  vectors_.select({true});
+}
+
+std::unique_ptr<ZoneRunner> make_cpu_runner(const ZoneProblem& problem, Team team,
+                                            std::string name) {
+  return std::make_unique<CpuRunner>(problem, team, std::move(name));
+}
+
+}  // namespace oarlock::elastography

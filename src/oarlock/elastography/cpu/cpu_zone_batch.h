@@ -1,0 +1,40 @@
+#pragma once
+
+#include "oarlock/elastography/cpu/cpu_penalty.h"
+#include "oarlock/elastography/cpu/cpu_waves.h"
+#include "oarlock/elastography/zones/zone_runner.h"
+
+namespace oarlock::elastography {
+
+/// What the threads share. It never changes.
+struct CpuAnalysis {
+  CpuAnalysis(const ZoneProblem& problem, Team team)
+      : discretization(problem.box, problem.aspect, problem.form, team), variation(problem.box) {}
+
+  Discretization discretization;
+  VariationAnalysis variation;
+};
+
+/// A batch of one zone, so that a thread keeps its factors in the cache. The optimizers stop when
+/// no zone is selected, so only the operations that can still be reached then check for that.
+class CpuZoneBatch final : public ZoneBatch {
+ public:
+  /// It keeps the references.
+  CpuZoneBatch(const ZoneProblem& problem, const CpuAnalysis& analysis);
+
+  void load(std::span<const ZoneInput> zones) override;
+  ZoneVectors& vectors() override { return vectors_; }
+  ZoneWaves& waves() override { return waves_; }
+  ZonePenalty& penalty() override { return penalty_; }
+
+ private:
+  Region region_;
+  CpuVectors vectors_;
+  CpuWaves waves_;
+  CpuPenalty penalty_;
+};
+
+std::unique_ptr<ZoneRunner> make_cpu_runner(const ZoneProblem& problem, Team team,
+                                            std::string name);
+
+}  // namespace oarlock::elastography

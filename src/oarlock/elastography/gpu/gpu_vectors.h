@@ -1,0 +1,63 @@
+#pragma once
+
+#include <deque>
+
+#include "oarlock/core/checkpoint.h"
+#include "oarlock/elastography/zones/zone_batch.h"
+#include "oarlock/sparse/batch/batch.h"
+
+namespace oarlock::elastography {
+
+/// One for each zone of the batch.
+using ComplexScalars = std::valarray<std::complex<double>>;
+
+/// A material is one array of the batch, and a motion is one for each scan.
+class GpuVectors final : public ZoneVectors {
+ public:
+  using Part = BufferView<float>;
+
+  /// Sums over two arrays. Each piece is summed on the device, and the pieces on the host.
+  struct Products {
+    /// Re Σ conj(x)·y, and Σ x·y.
+    Scalars real;
+    ComplexScalars bilinear;
+    Scalars largest_square;
+  };
+
+  /// It keeps the references. The checkpoint is called whenever the host has waited for the device.
+  GpuVectors(const ZoneProblem& problem, sparse::Batch& batch, const Checkpoint& checkpoint);
+
+  Part part(ZoneVector vector, Index scan = 0) const { return parts_[vector.number][scan]; }
+  void combine(const ComplexScalars& a, Part x, const ComplexScalars& b, Part y);
+  /// Of each `period` numbers, it takes the first `taken`.
+  Products products(Part x, Part y, Index period = 1, Index taken = 1);
+
+  ZoneVector make(Space space) override;
+  const Flags& selected() const override { return batch_.selected(); }
+  void select(const Flags& flags) override { batch_.select(flags); }
+  void write(std::span<const ConstField> zones, ZoneVector to) override;
+  std::vector<Array<Complex>> read(ZoneVector from) override;
+  void combine(const Scalars& a, ZoneVector x, const Scalars& b, ZoneVector y) override;
+  void multiply_parts(ZoneVector factors, ZoneVector y) override;
+  void limit(float longest, ZoneVector y) override;
+  Scalars dot(ZoneVector x, ZoneVector y) override;
+  Scalars largest(ZoneVector x) override;
+  Scalars observed_squares(ZoneVector motion, Index scan) override;
+
+  /// The complex numbers that each zone needs at most.
+  static std::size_t total_entries(const ZoneProblem& problem);
+  static std::string source();
+
+ private:
+  std::size_t entries(Part part) const { return part.size() / 2 / batch_.capacity(); }
+
+  const ZoneProblem& problem_;
+  sparse::Batch& batch_;
+  const Checkpoint& checkpoint_;
+  Program program_;
+  std::deque<std::vector<Buffer<float>>> parts_;
+  Buffer<float> factors_;
+  Buffer<float> pieces_;
+};
+
+}  // namespace oarlock::elastography

@@ -1,0 +1,63 @@
+#include "oarlock/elastography/gpu/gpu_zone_batch.h"
+
+#include "oarlock/elastography/mesh/face_pattern.h"
+
+namespace oarlock::elastography {
+
+GpuAnalysis::GpuAnalysis(const ZoneProblem& problem, Team team)
+    : box(problem.box, problem.form.unknowns, team),
+      waves(box.pattern(), box.separators()),
+      variation(face_pattern(problem.box), face_separators(problem.box)) {}
+
+std::size_t GpuAnalysis::total_bytes(const ZoneProblem& problem) const {
+  return sizeof(Complex) *
+         (waves.total_entries(problem.scans) + GpuVectors::total_entries(problem) +
+          GpuWaves::total_entries(problem, box) + GpuPenalty::total_entries(problem, variation));
+}
+
+std::size_t GpuAnalysis::largest_bytes(const ZoneProblem& problem) const {
+  return sizeof(Complex) * std::max({waves.largest_array(), variation.largest_array(),
+                                     GpuWaves::largest_array(problem)});
+}
+
+std::size_t GpuAnalysis::shared_bytes() const {
+  return sizeof(Index) *
+         (waves.tables.size() + variation.tables.size() + std::size_t{2} * waves.value_count);
+}
+
+GpuZoneBatch::GpuZoneBatch(const ZoneProblem& problem, const GpuAnalysis& analysis,
+                           const Device& device, Size size, const sparse::CudssSetup* cudss,
+                           const Checkpoint& checkpoint)
+    : stream_(device),
+      batch_(stream_, size.lanes, size.capacity),
+      region_(problem.box),
+      roles_(batch_.words(problem.box.size() + elements_of(problem.box).size())),
+      factors_(cudss != nullptr
+                   ? sparse::make_cudss_batch(batch_, *cudss, analysis.box.pattern(), problem.scans)
+                   : std::make_unique<sparse::BatchLdlt>(batch_, analysis.waves, problem.scans)),
+      vectors_(problem, batch_, checkpoint),
+      waves_(problem, analysis.box, batch_, vectors_, *factors_, roles_),
+      penalty_(problem, analysis.variation, batch_, vectors_, roles_) {}
+
+void GpuZoneBatch::load(std::span<const ZoneInput> zones) {
+  batch_.select(Flags(true, zones.size()));
+  std::vector<std::vector<Index>> roles;
+  for (const ZoneInput& zone : zones) {
+    region_.place(zone.elements);
+    std::vector<Index>& words = roles.emplace_back();
+    for (Index node = 0; node < region_.box().size(); ++node) {
+      words.push_back(static_cast<Index>(region_.role(node)));
+    }
+    words.insert(words.end(), zone.elements.begin(), zone.elements.end());
+  }
+  batch_.upload(std::vector<std::span<const Index>>(roles.begin(), roles.end()), roles_);
+  waves_.load_directors(zones);
+  penalty_.load_leaders(zones);
+}
+
+std::vector<std::string> GpuZoneBatch::sources() {
+  return {GpuVectors::source(), GpuWaves::source(), GpuPenalty::source(),
+          sparse::BatchLdlt::source(), sparse::cudss_batch_source()};
+}
+
+}  // namespace oarlock::elastography

@@ -1,0 +1,147 @@
+#include "oarlock/elastography/inversion/inverse_problem.h"
+
+#include <unordered_map>
+
+#include "oarlock/elastography/inversion/direct_inversion.h"
+#include "oarlock/elastography/mesh/region.h"
+
+namespace oarlock::elastography {
+namespace {
+
+constexpr Complex kBothParts{1, 1};
+
+VoxelValues held_parts(const TissueModel& model, const std::vector<std::string>& names) {
+  VoxelValues held{};
+  for (const std::string& name : names) {
+    if (name == "storage_modulus") {
+      held[0].real(1);
+    } else if (name == "loss_modulus") {
+      held[0].imag(1);
+    } else {
+      held[model.field_named(name)] = kBothParts;
+    }
+  }
+  if (std::ranges::count(held, kBothParts) == model.form().fields) {
+    throw std::invalid_argument("every property is held, so there is nothing to fit");
+  }
+  return held;
+}
+
+ZoneProblem zone_problem_of(const InverseProblem& problem) {
+  ZoneProblem zones{problem.plan.layout().box(), problem.domain.aspect(), problem.model.form()};
+  for (Index field = 0; field < zones.form.fields; ++field) {
+    if (problem.held[field] == kBothParts) zones.form.rules[field].fitted = 0;
+  }
+  for (const Measurement& scan : problem.measurements) {
+    zones.coefficients[zones.scans++] = scan.coefficients;
+  }
+  const Index exponent = zones.form.exponent_field;
+  const auto is_at_another_frequency = [&](const Measurement& scan) {
+    return scan.coefficients.log_frequency != zones.coefficients[0].log_frequency;
+  };
+  if (exponent != kNone && problem.held[exponent] != kBothParts &&
+      std::ranges::none_of(problem.measurements, is_at_another_frequency)) {
+    throw std::invalid_argument("a power law needs scans at two frequencies or more");
+  }
+  return zones;
+}
+
+MaterialMaps starting_material(const InverseProblem& problem) {
+  const Domain& domain = problem.domain;
+  const GivenProperties given(domain, problem.model, problem.options.start);
+  const std::optional<Complex> uniform = problem.plan.uniform_start();
+  const Array<Complex> moduli = given.has(0) || uniform
+                                    ? Array<Complex>(domain.box().size(), uniform.value_or(0))
+                                    : invert_directly(domain, problem.measurements);
+  MaterialMaps start(domain, problem.model.form().fields);
+  domain.box().for_each([&](const Point& at, Index voxel) {
+    if (domain.is_tissue(voxel)) start.set(voxel, given.fields_at(at, moduli[voxel]));
+  });
+  return start;
+}
+
+Array<Index> leaders_in(const Domain& domain, std::span<const std::int32_t> labels,
+                        const Region& region, const Point& corner) {
+  std::unordered_map<std::int32_t, Index> first_nodes;
+  Array<Index> leaders;
+  region.box().for_each([&](const Point& at, Index node) {
+    const std::int32_t label = labels[domain.grid_index(corner + at)];
+    const bool is_free = label == 0 || region.role(node) == NodeRole::kOutside;
+    leaders.push_back(is_free ? kNone : first_nodes.try_emplace(label, node).first->second);
+  });
+  return leaders;
+}
+
+float clamped(float value, const std::optional<std::array<double, 2>>& bounds) {
+  return bounds ? float(std::clamp<double>(value, (*bounds)[0], (*bounds)[1])) : value;
+}
+
+}  // namespace
+
+InverseProblem::InverseProblem(const Grid& grid, std::span<const Scan> scans, Mask mask,
+                               const InversionOptions& given)
+    : options(given),
+      domain(grid, mask),
+      model(options.tissue, grid.voxels()),
+      reference_frequency(reference_frequency_of(scans, options.tissue)),
+      measurements(prepare_measurements(domain, scans, model, reference_frequency)),
+      plan(domain, options),
+      held(held_parts(model, options.hold)),
+      zone_problem(zone_problem_of(*this)),
+      start(starting_material(*this)) {
+  const std::size_t labels = options.regularization.labels.size();
+  if (labels != 0 && labels != grid.voxels()) {
+    throw std::invalid_argument(
+        concat("the labels have ", labels, " voxels but the grid has ", grid.voxels()));
+  }
+}
+
+ZoneInput InverseProblem::cut_out(const Point& corner, const SweepSettings& settings,
+                                  const MaterialMaps& material,
+                                  std::span<const double> noise) const {
+  const Box& box = zone_problem.box;
+  ZoneInput zone;
+  zone.elements = element_flags(domain, box, corner);
+  Region region(box);
+  region.place(zone.elements);
+
+  zone.measured.assign(measurements.size() * zone_problem.motion_size(), Complex());
+  for (std::size_t scan = 0; scan < measurements.size(); ++scan) {
+    const auto scale = float(1 / noise[scan]);
+    Complex* const measured = &zone.measured[scan * zone_problem.motion_size()];
+    box.for_each([&](const Point& at, Index node) {
+      if (region.role(node) == NodeRole::kOutside) return;
+      const Index voxel = domain.box().index(corner + at);
+      for (Index k = 0; k < 3; ++k) {
+        measured[node * model.form().unknowns + k] =
+            scale * measurements[scan].displacement[3 * voxel + k];
+      }
+    });
+  }
+  zone.fields = material.cut_out(domain, box, corner);
+  zone.directors = directors_in(domain, model, box, corner);
+  if (settings.tikhonov_weight > 0) zone.reference = start.cut_out(domain, box, corner);
+  if (settings.soft_prior_weight > 0) {
+    zone.leaders = leaders_in(domain, options.regularization.labels, region, corner);
+  }
+  return zone;
+}
+
+void InverseProblem::constrain(MaterialMaps& material) const {
+  const Regularization& rules = plan.regularization();
+  if (options.hold.empty() && !rules.storage_bounds && !rules.loss_bounds) return;
+  for (Index voxel = 0; voxel < domain.box().size(); ++voxel) {
+    if (!domain.is_tissue(voxel)) continue;
+    VoxelValues values = model.properties_of(material.at(voxel));
+    values[0] = {clamped(values[0].real(), rules.storage_bounds),
+                 clamped(values[0].imag(), rules.loss_bounds)};
+    const VoxelValues first = model.properties_of(start.at(voxel));
+    for (Index field = 0; field < material.fields(); ++field) {
+      if (held[field].real() != 0) values[field].real(first[field].real());
+      if (held[field].imag() != 0) values[field].imag(first[field].imag());
+    }
+    material.set(voxel, model.fields_of(values).value_or(start.at(voxel)));
+  }
+}
+
+}  // namespace oarlock::elastography

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "oarlock/elastography/inversion/measurements.h"
+#include "oarlock/elastography/inversion/sweep_plan.h"
+#include "oarlock/elastography/mesh/material_maps.h"
+
+namespace oarlock::elastography {
+
+/// All that stays the same throughout an inversion, checked and on the domain's box.
+struct InverseProblem {
+  /// It keeps the reference to the options. Throws std::invalid_argument.
+  InverseProblem(const Grid& grid, std::span<const Scan> scans, Mask mask,
+                 const InversionOptions& given);
+  InverseProblem(const InverseProblem&) = delete;
+  InverseProblem& operator=(const InverseProblem&) = delete;
+
+  /// The input of the zone at this corner. The noise is that of each scan.
+  ZoneInput cut_out(const Point& corner, const SweepSettings& settings,
+                    const MaterialMaps& material, std::span<const double> noise) const;
+
+  /// Puts back what is held, and applies the bounds.
+  void constrain(MaterialMaps& material) const;
+
+  const InversionOptions& options;
+  Domain domain;
+  TissueModel model;
+  double reference_frequency;
+  std::vector<Measurement> measurements;
+  SweepPlan plan;
+  /// For each property, 1 in the parts that keep their starting values.
+  VoxelValues held;
+  ZoneProblem zone_problem;
+  MaterialMaps start;
+};
+
+}  // namespace oarlock::elastography

@@ -1,0 +1,75 @@
+#include "oarlock/elastography/mesh/material_maps.h"
+
+namespace oarlock::elastography {
+
+VoxelValues MaterialMaps::at(Index voxel) const {
+  VoxelValues values{};
+  for (Index number = 0; number < fields_; ++number) values[number] = field(number)[voxel];
+  return values;
+}
+
+void MaterialMaps::set(Index voxel, const VoxelValues& values) {
+  for (Index number = 0; number < fields_; ++number) field(number)[voxel] = values[number];
+}
+
+Array<Complex> MaterialMaps::cut_out(const Domain& domain, const Box& box,
+                                     const Point& corner) const {
+  Array<Complex> part(std::size_t(box.size()) * fields_, Complex());
+  box.for_each([&](const Point& at, Index node) {
+    const Index voxel = domain.box().index(corner + at);
+    if (values_[voxel] == Complex()) return;
+    part[node] = std::log(values_[voxel]);
+    for (Index k = 1; k < fields_; ++k) part[k * box.size() + node] = field(k)[voxel];
+  });
+  return part;
+}
+
+GivenProperties::GivenProperties(const Domain& domain, const TissueModel& model,
+                                 const Properties& properties)
+    : domain_(domain), model_(model) {
+  for (const auto& [name, values] : properties) {
+    maps_[model.field_named(name)] = &values;
+    if (values.size() != 1 && values.size() != domain.grid_voxels()) {
+      throw std::invalid_argument(concat("the ", name, " has ", values.size(),
+                                         " values but the grid needs ", domain.grid_voxels()));
+    }
+  }
+}
+
+VoxelValues GivenProperties::fields_at(const Point& at, Complex modulus) const {
+  const auto given = [&](Index field) {
+    const std::vector<Complex>& map = *maps_[field];
+    return map[map.size() == 1 ? 0 : domain_.grid_index(at)];
+  };
+  if (has(0)) modulus = given(0);
+  if (!is_finite(modulus) || !(modulus.real() > 0 && modulus.imag() >= 0)) {
+    throw std::invalid_argument(concat(
+        "the modulus at voxel ", domain_.describe(at), " is ", modulus,
+        ", but it must be finite, with a positive real part and no negative imaginary part"));
+  }
+  VoxelValues properties = model_.properties_of(model_.plain_fields(modulus));
+  for (Index field = 1; field < kMaxFields; ++field) {
+    if (has(field)) properties[field] = given(field);
+  }
+  if (const auto fields = model_.fields_of(properties)) return *fields;
+  std::vector<std::string> listed;
+  for (std::size_t field = 0; field < model_.names().size(); ++field) {
+    listed.push_back(concat(model_.names()[field], " ", properties[field]));
+  }
+  throw std::invalid_argument(concat("no stable tissue has the properties of voxel ",
+                                     domain_.describe(at), ": ", joined(listed, ", ")));
+}
+
+Array<Complex> directors_in(const Domain& domain, const TissueModel& model, const Box& box,
+                            const Point& corner) {
+  const std::size_t numbers = model.form().director_numbers();
+  Array<Complex> directors(numbers * box.size());
+  if (numbers == 0) return directors;
+  box.for_each([&](const Point& at, Index node) {
+    model.write_directors(domain.grid_index(corner + at),
+                          Field(directors).subspan(node * numbers, numbers));
+  });
+  return directors;
+}
+
+}  // namespace oarlock::elastography

@@ -1,0 +1,138 @@
+#include "oarlock/elastography/zones/objective.h"
+
+namespace oarlock::elastography {
+
+Objective::Objective(const ZoneProblem& problem, ZoneBatch& batch)
+    : algebra(batch.vectors()),
+      waves(batch.waves()),
+      penalty(batch.penalty()),
+      material(algebra->make(Space::kMaterial)),
+      motion(algebra->make(Space::kMotion)),
+      measured(algebra->make(Space::kMotion)),
+      residual(algebra->make(Space::kMotion)),
+      energy(algebra->make(Space::kMaterial)),
+      ones(algebra->make(Space::kMaterial)),
+      fitted(algebra->make(Space::kMaterial)),
+      problem_(problem),
+      batch_(batch),
+      region_(problem.box),
+      reference_(algebra->make(Space::kMaterial)),
+      labelled_(algebra->make(Space::kMaterial)),
+      shear_part_(algebra->make(Space::kMaterial)),
+      scratch_(algebra->make(Space::kMaterial)) {}
+
+void Objective::write_constants(std::size_t count) {
+  const auto write = [&](ZoneVector to, const auto& value_of_field) {
+    Array<Complex> values;
+    for (Index field = 0; field < problem_.form.fields; ++field) {
+      values.insert(values.end(), problem_.box.size(), value_of_field(field));
+    }
+    algebra->write(std::vector<ConstField>(count, values), to);
+  };
+  write(ones, [](Index /*field*/) { return Complex(1, 1); });
+  write(fitted, [&](Index field) { return problem_.form.rules[field].fitted; });
+  write(shear_part_, [](Index field) { return Complex(field == 0 ? 1 : 0); });
+  zones_with_constants_ = count;
+}
+
+void Objective::write_labelled(std::span<const ZoneInput> zones) {
+  std::vector<Array<Complex>> masks;
+  for (const ZoneInput& zone : zones) {
+    Array<Complex>& mask = masks.emplace_back();
+    for (Index field = 0; field < problem_.form.fields; ++field) {
+      for (const Index leader : zone.leaders) mask.push_back(leader == kNone ? 0 : Complex(1, 1));
+    }
+  }
+  algebra->write(std::vector<ConstField>(masks.begin(), masks.end()), labelled_);
+}
+
+void Objective::load(const SweepSettings& settings, std::span<const ZoneInput> zones) {
+  settings_ = settings;
+  batch_.load(zones);
+  if (zones.size() > zones_with_constants_) write_constants(zones.size());
+  const auto write = [&](Array<Complex> ZoneInput::*array, ZoneVector to) {
+    std::vector<ConstField> lists;
+    for (const ZoneInput& zone : zones) lists.emplace_back(zone.*array);
+    algebra->write(lists, to);
+  };
+  write(&ZoneInput::measured, measured);
+  write(&ZoneInput::fields, material);
+  if (settings.tikhonov_weight > 0) write(&ZoneInput::reference, reference_);
+  if (settings.soft_prior_weight > 0) write_labelled(zones);
+
+  volume_.resize(zones.size());
+  for (std::size_t zone = 0; zone < zones.size(); ++zone) {
+    region_.place(zones[zone].elements);
+    volume_[zone] = region_.interior_count() + 0.5 * double(region_.surface().size());
+  }
+  algebra->select(volume_ > 0.0);
+  algebra.copy(measured, motion);
+  waves.set_material(material);
+}
+
+void Objective::move(ZoneVector start, const Scalars& length, ZoneVector step) const {
+  algebra.copy(start, material);
+  algebra.add(length, step, material);
+  waves.set_material(material);
+}
+
+void Objective::choose_weights() {
+  constexpr double kLeastEnergy = 1e-3;
+  waves.find_strain_energy(energy);
+  mean_energy_ = algebra->dot(energy, shear_part_) / volume_;
+  mean_energy_[mean_energy_ < kLeastEnergy] = kLeastEnergy;
+  const Scalars unit = std::sqrt(mean_energy_);
+  penalty.configure(settings_.shape, double{settings_.variation_weight} * unit);
+  tikhonov_ = double{settings_.tikhonov_weight} * unit;
+  soft_prior_ = double{settings_.soft_prior_weight} * unit;
+}
+
+void Objective::find_residual() const {
+  algebra.copy(motion, residual);
+  algebra.add(-1, measured, residual);
+}
+
+Scalars Objective::observed_squares(ZoneVector of) const {
+  Scalars total = algebra.all(0);
+  for (Index scan = 0; scan < problem_.scans; ++scan) total += algebra->observed_squares(of, scan);
+  return total;
+}
+
+Scalars Objective::value() const {
+  find_residual();
+  Scalars total = 0.5 * observed_squares(residual);
+  if (settings_.variation_weight > 0) total += penalty.variation(material);
+  if (settings_.tikhonov_weight > 0) {
+    algebra.copy(material, scratch_);
+    algebra.add(-1, reference_, scratch_);
+    total += 0.5 * tikhonov_ * algebra->dot(scratch_, scratch_);
+  }
+  if (settings_.soft_prior_weight > 0) {
+    penalty.find_deviation(material, scratch_);
+    total += 0.5 * soft_prior_ * algebra->dot(scratch_, scratch_);
+  }
+  return total;
+}
+
+void Objective::linearize_penalties(ZoneVector around) const { penalty.linearize(around); }
+
+void Objective::add_penalty_gradient(ZoneVector at, ZoneVector sum) const {
+  add_penalty_product(at, sum);
+  if (settings_.tikhonov_weight > 0) algebra.add(-tikhonov_, reference_, sum);
+}
+
+void Objective::add_penalty_product(ZoneVector values, ZoneVector sum) const {
+  if (settings_.variation_weight > 0) penalty.add_product(values, sum);
+  if (settings_.tikhonov_weight > 0) algebra.add(tikhonov_, values, sum);
+  if (settings_.soft_prior_weight > 0) {
+    penalty.find_deviation(values, scratch_);
+    algebra.add(soft_prior_, scratch_, sum);
+  }
+}
+
+void Objective::add_prior_diagonal(ZoneVector sum) const {
+  algebra.add(tikhonov_, ones, sum);
+  if (settings_.soft_prior_weight > 0) algebra.add(soft_prior_, labelled_, sum);
+}
+
+}  // namespace oarlock::elastography

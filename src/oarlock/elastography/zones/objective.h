@@ -1,0 +1,74 @@
+#pragma once
+
+#include "oarlock/elastography/mesh/region.h"
+#include "oarlock/elastography/zones/zone_algebra.h"
+
+namespace oarlock::elastography {
+
+/// The problem of each zone in a batch: half the squared distance between the model's and the
+/// measured displacement, at all nodes and frequencies and in units of the noise, plus penalties.
+class Objective {
+ public:
+  /// It keeps the references.
+  Objective(const ZoneProblem& problem, ZoneBatch& batch);
+
+  /// Starts from the measured motion, and selects the zones that have elements.
+  void load(const SweepSettings& settings, std::span<const ZoneInput> zones);
+  const SweepSettings& settings() const { return settings_; }
+
+  /// material = start + length · step, within its bounds.
+  void move(ZoneVector start, const Scalars& length, ZoneVector step) const;
+
+  /// Sets the penalties' weights from the strain of the linearized motion.
+  void choose_weights();
+  const Scalars& mean_energy() const { return mean_energy_; }
+
+  /// Both leave the motion less the measured in `residual`.
+  void find_residual() const;
+  Scalars value() const;
+  Scalars observed_squares(ZoneVector of) const;
+
+  /// Makes the penalties quadratic around this material, for the three functions below.
+  void linearize_penalties(ZoneVector around) const;
+  void add_penalty_gradient(ZoneVector at, ZoneVector sum) const;
+  void add_penalty_product(ZoneVector values, ZoneVector sum) const;
+  /// Adds the diagonal of all but total variation.
+  void add_prior_diagonal(ZoneVector sum) const;
+
+  const ZoneAlgebra algebra;
+  ZoneWaves& waves;
+  ZonePenalty& penalty;
+
+  const ZoneVector material;
+  /// The model's. Its values on the surface are the boundary condition.
+  const ZoneVector motion;
+  const ZoneVector measured;
+  const ZoneVector residual;
+  /// As `find_strain_energy` gave it to `choose_weights`.
+  const ZoneVector energy;
+  /// 1 in both parts of each number, and in the parts that are fitted.
+  const ZoneVector ones;
+  const ZoneVector fitted;
+
+ private:
+  void write_constants(std::size_t count);
+  void write_labelled(std::span<const ZoneInput> zones);
+
+  const ZoneProblem& problem_;
+  ZoneBatch& batch_;
+  Region region_;
+  ZoneVector reference_;
+  ZoneVector labelled_;
+  /// 1 in the real parts of the first field.
+  ZoneVector shear_part_;
+  ZoneVector scratch_;
+  std::size_t zones_with_constants_ = 0;
+
+  SweepSettings settings_;
+  Scalars volume_;
+  Scalars mean_energy_;
+  Scalars tikhonov_;
+  Scalars soft_prior_;
+};
+
+}  // namespace oarlock::elastography

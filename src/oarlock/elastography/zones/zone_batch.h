@@ -1,0 +1,123 @@
+// What a processor supplies to the optimizers: coarse operations over a batch of zones. A zone's
+// numbers never depend on the others in its batch.
+#pragma once
+
+#include <optional>
+#include <valarray>
+#include <vector>
+
+#include "oarlock/elastography/mesh/fields.h"
+#include "oarlock/elastography/zones/zone_job.h"
+
+namespace oarlock::elastography {
+
+/// One for each zone of the batch.
+using Scalars = std::valarray<double>;
+using Flags = std::valarray<bool>;
+
+/// A vector of *material* holds the fields of a zone, and one of *motion* the unknowns of each
+/// scan.
+enum class Space { kMaterial, kMotion };
+
+/// Names one vector of each zone.
+struct ZoneVector {
+  Space space;
+  std::size_t number;
+};
+
+/// The most vectors that may be made in each space. Memory is planned for so many.
+inline constexpr std::size_t kMostMaterialVectors = 32;
+inline constexpr std::size_t kMostMotionVectors = 14;
+
+/// All operations of a batch, here and below, pass over the zones that are not selected, and what
+/// they return for those means nothing.
+class ZoneVectors {
+ public:
+  virtual ~ZoneVectors() = default;
+
+  /// Uninitialized.
+  virtual ZoneVector make(Space space) = 0;
+
+  virtual const Flags& selected() const = 0;
+  virtual void select(const Flags& flags) = 0;
+
+  /// These two take all zones, selected or not.
+  virtual void write(std::span<const ConstField> zones, ZoneVector to) = 0;
+  virtual std::vector<Array<Complex>> read(ZoneVector from) = 0;
+
+  /// y = a·x + b·y. A vector whose factor is zero is not read.
+  virtual void combine(const Scalars& a, ZoneVector x, const Scalars& b, ZoneVector y) = 0;
+  /// Multiplies real parts by real parts, and imaginary ones by imaginary ones.
+  virtual void multiply_parts(ZoneVector factors, ZoneVector y) = 0;
+  /// Shortens each number that is longer.
+  virtual void limit(float longest, ZoneVector y) = 0;
+
+  /// As real vectors.
+  virtual Scalars dot(ZoneVector x, ZoneVector y) = 0;
+  virtual Scalars largest(ZoneVector x) = 0;
+  /// The sum of the squared displacements of one scan, without a pressure.
+  virtual Scalars observed_squares(ZoneVector motion, Index scan) = 0;
+};
+
+/// The wave equations of the zones, as WaveSystem has them for one zone and scan.
+class ZoneWaves {
+ public:
+  virtual ~ZoneWaves() = default;
+
+  /// Moves the fields within their bounds, and takes them. The factors stay as they are.
+  virtual void set_material(ZoneVector material) = 0;
+  /// Assembles and factors.
+  virtual void factor() = 0;
+  /// Completes the motion from its values on the surface. False where the factors are too far from
+  /// the material.
+  virtual Flags solve(ZoneVector motion) = 0;
+
+  /// Takes the Jacobian of the motion here. The three below use it.
+  virtual void linearize(ZoneVector motion) = 0;
+  /// Completes a `change` of the motion from its values on the surface, with zeros inside, and from
+  /// a step of the material.
+  virtual void propagate(std::optional<ZoneVector> step, ZoneVector change) = 0;
+  /// The adjoint. It replaces `residual` by the gradient of half its observed squares by the values
+  /// on the surface, and writes the gradient by the material.
+  virtual void pull_back(ZoneVector residual, std::optional<ZoneVector> gradient) = 0;
+  /// The squared shear strain at each node, summed over the scans, which measures how much the data
+  /// say about the material there. Both parts of each field get it, times the field's share.
+  virtual void find_strain_energy(ZoneVector energy) = 0;
+};
+
+inline constexpr double kZoneSolveTolerance = 3e-4;  // far below the noise of any scan
+inline constexpr int kMaxZoneRefinements = 20;
+
+/// The penalties that couple the nodes of a field.
+class ZonePenalty {
+ public:
+  virtual ~ZonePenalty() = default;
+
+  virtual void configure(const VariationShape& shape, const Scalars& weights) = 0;
+  virtual Scalars variation(ZoneVector material) = 0;
+  /// Finds the quadratic ½ θᴴRθ that touches the variation from above here. Its gradient is Rθ.
+  virtual void linearize(ZoneVector material) = 0;
+  /// sum += R values
+  virtual void add_product(ZoneVector values, ZoneVector sum) = 0;
+
+  /// Factors R plus a positive diagonal, which is in the real parts.
+  virtual void factor_with(ZoneVector diagonal) = 0;
+  virtual void solve(ZoneVector rhs, ZoneVector solution) = 0;
+
+  /// Each value less the mean of those with its label, and zero where there is no label.
+  virtual void find_deviation(ZoneVector values, ZoneVector deviation) = 0;
+};
+
+class ZoneBatch {
+ public:
+  virtual ~ZoneBatch() = default;
+
+  /// Takes the zones' elements, directors and labels, and selects them all.
+  virtual void load(std::span<const ZoneInput> zones) = 0;
+
+  virtual ZoneVectors& vectors() = 0;
+  virtual ZoneWaves& waves() = 0;
+  virtual ZonePenalty& penalty() = 0;
+};
+
+}  // namespace oarlock::elastography

@@ -1,0 +1,58 @@
+#include "oarlock/elastography/zones/zone_fitter.h"
+
+namespace oarlock::elastography {
+
+ZoneFitter::ZoneFitter(const ZoneProblem& problem, std::unique_ptr<ZoneBatch> batch)
+    : problem_(problem),
+      batch_(std::move(batch)),
+      objective_(problem, *batch_),
+      descent_(objective_),
+      gauss_newton_(objective_) {}
+
+bool ZoneFitter::prepare_step() {
+  ZoneVectors& vectors = batch_->vectors();
+  if (!vectors.selected().max()) return false;
+  objective_.waves.factor();
+  const Flags is_solved = objective_.waves.solve(objective_.motion);
+  vectors.select(vectors.selected() && is_solved);
+  return vectors.selected().max();
+}
+
+void ZoneFitter::fit(const SweepSettings& settings, std::span<const ZoneInput> zones,
+                     std::span<ZoneOutput> outputs) {
+  objective_.load(settings, zones);
+  Scalars steps = objective_.algebra.all(0);
+  for (int k = 0; k < settings.conjugate_gradient_steps && prepare_step(); ++k) {
+    steps = descent_.step(Descent::Method::kConjugateGradient, k);
+  }
+  for (int k = 0; k < settings.gauss_newton_steps && prepare_step(); ++k) {
+    steps = gauss_newton_.step();
+  }
+  for (int k = 0; k < settings.quasi_newton_steps && prepare_step(); ++k) {
+    const Scalars taken = descent_.step(Descent::Method::kQuasiNewton, k);
+    // Marquardt's weight follows the Gauss–Newton steps.
+    if (settings.gauss_newton_steps == 0) steps = taken;
+  }
+  collect(steps, outputs);
+}
+
+void ZoneFitter::collect(const Scalars& steps, std::span<ZoneOutput> outputs) {
+  ZoneVectors& vectors = batch_->vectors();
+  objective_.find_residual();
+  std::vector<Scalars> squares(problem_.scans);
+  for (Index scan = 0; scan < problem_.scans; ++scan) {
+    squares[scan] = vectors.observed_squares(objective_.residual, scan);
+  }
+  std::vector<Array<Complex>> fields = vectors.read(objective_.material);
+  std::vector<Array<Complex>> motions(outputs.size());
+  if (objective_.settings().returns_motion != 0) motions = vectors.read(objective_.motion);
+
+  for (std::size_t zone = 0; zone < outputs.size(); ++zone) {
+    outputs[zone] = {};
+    if (!vectors.selected()[zone] || !std::ranges::all_of(fields[zone], is_finite)) continue;
+    outputs[zone] = {std::move(fields[zone]), std::move(motions[zone]), {}, float(steps[zone])};
+    for (const Scalars& of_scan : squares) outputs[zone].residual_squares.push_back(of_scan[zone]);
+  }
+}
+
+}  // namespace oarlock::elastography

@@ -1,0 +1,82 @@
+// All that the work on a zone reads and writes, as plain data. So any thread, device or process can
+// do it.
+#pragma once
+
+#include "oarlock/elastography/material/model_form.h"
+
+namespace oarlock::elastography {
+
+inline constexpr Index kMaxScans = 32;
+
+/// What all zones of an inversion share.
+struct ZoneProblem {
+  Box box;
+  /// The sides of a voxel, whose product is 1.
+  std::array<float, 3> aspect{};
+  ModelForm form;
+  Index scans = 0;
+  std::array<Coefficients, kMaxScans> coefficients{};
+
+  /// The numbers in a vector of fields, and in one scan's motion.
+  Index material_size() const { return form.fields * box.size(); }
+  Index motion_size() const { return form.unknowns * box.size(); }
+};
+
+/// The penalty on a slope s of a field is its weight times knee · ln(1 + √(s² + rounding²) / knee).
+/// Below the knee that is total variation. Above it the penalty levels off, so that a true edge
+/// keeps its height, which total variation would lower.
+struct VariationShape {
+  /// A change of a loss angle counts this many times as much as one of a real part, squared.
+  static constexpr float kAngleWeight = 2;
+
+  float knee = 1;
+  float rounding = 0.01F;
+  /// For each axis, 1 if slopes are differences to the voxel before instead of the one after.
+  /// Either choice has a slight grain, which cancels when sweeps take turns.
+  Point looks_back{};
+};
+
+/// What all zones of a sweep share.
+struct SweepSettings {
+  Index conjugate_gradient_steps = 0;
+  Index gauss_newton_steps = 0;
+  Index quasi_newton_steps = 0;
+  Index trials = 1;
+  VariationShape shape;
+  /// Each is multiplied by the root of the zone's mean strain energy.
+  float variation_weight = 0;
+  float tikhonov_weight = 0;
+  float soft_prior_weight = 0;
+  float marquardt = 0;
+  float joachimowicz = 0;
+  /// The largest change of a field: in the first trial along a gradient, and in any step.
+  float first_change = 0;
+  float longest_step = 0;
+  /// 1 if the model's motion is wanted.
+  Index returns_motion = 0;
+};
+
+struct ZoneInput {
+  /// Whether each element lies in the tissue.
+  Array<std::uint8_t> elements;
+  /// Each scan's motion in units of its noise, with zeros outside the elements and for a pressure.
+  Array<Complex> measured;
+  Array<Complex> fields;
+  /// What Tikhonov's penalty draws the fields to, or nothing.
+  Array<Complex> reference;
+  Array<Complex> directors;
+  /// For each node, the first one with the same label, or kNone. Empty without a soft prior.
+  Array<Index> leaders;
+};
+
+/// It is empty if the zone has no elements, or its equations are singular.
+struct ZoneOutput {
+  Array<Complex> fields;
+  Array<Complex> motion;
+  /// For each scan, the sum of the squares of its residual.
+  Array<double> residual_squares;
+  /// The length of the last step, as a share of the one that was proposed.
+  float step = 0;
+};
+
+}  // namespace oarlock::elastography

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "oarlock/sparse/batch/batch_factors.h"
+#include "oarlock/sparse/cudss/cudss_factors.h"
+
+namespace oarlock::sparse {
+
+/// The cuDSS that solves a known complex batch on this device, or null.
+std::shared_ptr<const CudssSetup> choose_cudss_for_batches(const Device& device);
+
+/// One uniform batch of cuDSS for each set. They take all their memory here, so this is where
+/// OutOfDeviceMemory is thrown. The batch and the setup must outlive the factors.
+std::unique_ptr<BatchFactors> make_cudss_batch(const Batch& batch, const CudssSetup& setup,
+                                               const SymmetricPattern& pattern, Index sets);
+
+std::string cudss_batch_source();
+
+}  // namespace oarlock::sparse
