@@ -114,6 +114,9 @@ class Row {
   double number(std::size_t column, std::string_view name) const {
     const double value = limit(column, name);
     if (std::isinf(value)) fail(concat(name, " (column ", column, ") is infinite"));
+    if (std::abs(value) > grid::Case::kLargestNumber) {
+      fail(concat(name, " (column ", column, ") is ", value, ", beyond the limit of 1e30"));
+    }
     return value;
   }
 
@@ -155,10 +158,10 @@ class CaseBuilder {
 
   grid::Case build() {
     const MatlabMatrix& base = table("baseMVA");
-    if (base.numbers.size() != 1 || !(base.numbers[0] > 0) || std::isinf(base.numbers[0])) {
-      scanner_.fail(base.line, "mpc.baseMVA must be one positive number");
+    case_.base_mva = base.numbers.size() == 1 ? base.numbers[0] : 0;
+    if (!case_.has_usable_base()) {
+      scanner_.fail(base.line, "mpc.baseMVA must be one positive number, from 1e-30 to 1e30");
     }
-    case_.base_mva = base.numbers[0];
     for (const Row& row : rows("bus", 25)) add_bus(row);
     const std::vector<Row> generators = rows("gen", 25);
     const std::vector<Row> costs = rows("gencost");

@@ -11,11 +11,14 @@ namespace {
 
 /// Slopes may fall by this share, which is the rounding of points written with few digits.
 constexpr double kConvexityTolerance = 1e-4;
+/// A smaller divisor could make a quantity in per unit overflow.
+constexpr double kSmallestDivisor = 1 / Case::kLargestNumber;
 
 void require_ordered(const char* low_name, double low, const char* high_name, double high) {
-  if (low < high || (low == high && std::isfinite(low))) return;
-  throw std::invalid_argument(
-      concat("no value lies between ", low_name, " = ", low, " and ", high_name, " = ", high));
+  if (low <= high && low <= Case::kLargestNumber && high >= -Case::kLargestNumber) return;
+  throw std::invalid_argument(concat(low <= high ? "no value within ±1e30" : "no value",
+                                     " lies between ", low_name, " = ", low, " and ", high_name,
+                                     " = ", high));
 }
 
 void require_bus(std::size_t place, std::size_t buses) {
@@ -40,7 +43,7 @@ void Cost::validate() const {
   if (points.size() == 1) throw std::invalid_argument("a piecewise-linear cost needs two points");
   double previous_slope = -std::numeric_limits<double>::infinity();
   for (std::size_t k = 1; k < points.size(); ++k) {
-    if (!(points[k].mw > points[k - 1].mw)) {
+    if (!(points[k].mw - points[k - 1].mw >= kSmallestDivisor)) {
       throw std::invalid_argument(concat("the cost's points must ascend, but ", points[k].mw,
                                          " MW follows ", points[k - 1].mw, " MW"));
     }
@@ -62,8 +65,14 @@ bool Case::is_live(const Branch& branch) const {
   return branch.in_service && buses[branch.from].in_service && buses[branch.to].in_service;
 }
 
+bool Case::has_usable_base() const {
+  return base_mva >= kSmallestDivisor && base_mva <= kLargestNumber;
+}
+
 void Case::validate() const {
-  if (!(base_mva > 0)) throw std::invalid_argument("the base power must be positive");
+  if (!has_usable_base()) {
+    throw std::invalid_argument("the base power must be positive, from 1e-30 to 1e30");
+  }
   validate_each(*this, buses, "buses");
   validate_each(*this, generators, "generators");
   validate_each(*this, branches, "branches");
@@ -88,11 +97,14 @@ void Case::validate(const Generator& generator) const {
 void Case::validate(const Branch& branch) const {
   require_bus(std::max(branch.from, branch.to), buses.size());
   if (!is_live(branch)) return;
-  if (branch.r == 0 && branch.x == 0) {
-    throw std::invalid_argument("the branch is in service but has no impedance (r = x = 0)");
+  if (std::max(std::abs(branch.r), std::abs(branch.x)) < kSmallestDivisor) {
+    throw std::invalid_argument(
+        "the branch is in service but has no impedance (r and x are under 1e-30)");
   }
   if (!(branch.rating > 0)) throw std::invalid_argument(concat("the rating is ", branch.rating));
-  if (branch.tap == 0) throw std::invalid_argument("the tap ratio is 0");
+  if (std::abs(branch.tap) < kSmallestDivisor) {
+    throw std::invalid_argument(concat("the tap ratio is ", branch.tap));
+  }
   require_ordered("angmin", branch.angle_min, "angmax", branch.angle_max);
 }
 

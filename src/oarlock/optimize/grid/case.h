@@ -60,9 +60,13 @@ struct Branch {
 };
 
 struct Case {
+  /// No number of a file but a limit may be larger, and no divisor smaller than its inverse.
+  static constexpr double kLargestNumber = 1e30;
+
   /// Whether it is in service, with its buses.
   bool is_live(const Generator& generator) const;
   bool is_live(const Branch& branch) const;
+  bool has_usable_base() const;
 
   /// These throw std::invalid_argument for what no problem can be made of. Limits and impedances
   /// of equipment that is not live are not checked.
