@@ -2,18 +2,18 @@
 #include <cstdio>
 #include <optional>
 
+#include "oarlock/core/text.h"
 #include "oarlock/optimize/formats/nl/builder.h"
-#include "oarlock/optimize/formats/nl/parser.h"
-#include "oarlock/optimize/formats/text_file.h"
+#include "oarlock/optimize/formats/nl/files.h"
 #include "settings.h"
 #include "sol_file.h"
+#include "user_scaling.h"
 
 namespace oarlock::nl_app {
 namespace {
 
 using optimize::Model;
 using optimize::Solution;
-using optimize::nl::Items;
 using optimize::nl::Problem;
 
 constexpr int kSolved = 0;
@@ -32,21 +32,11 @@ Options also come from the file ipopt.opt and the variable oarlock_options.
 The exit status is 0 if solved or if an answer was written, 1 if not solved, and 2 for bad input.
 )";
 
-/// Empty if every pair of bounds leaves some value.
-std::string describe_crossed(const Items& items, const char* what) {
-  for (Index k = 0; k < items.size(); ++k) {
-    if (items.lower[k] <= items.upper[k]) continue;
-    return concat("Infeasible: the bounds of ", what, " ", k, " cross, at ", items.lower[k],
-                  " and ", items.upper[k], ".");
-  }
-  return "";
-}
-
 Solution warm_start_of(const Problem& problem, const Model& model) {
   const auto multipliers = [&](std::string_view suffix, double sign) {
     std::vector<double> values(model.nvar());
-    const auto found = problem.variable_suffixes.find(suffix);
-    if (found == problem.variable_suffixes.end()) return values;
+    const auto found = problem.variables.suffixes.find(suffix);
+    if (found == problem.variables.suffixes.end()) return values;
     for (const auto& [variable, value] : found->second) values[variable] = sign * value;
     return values;
   };
@@ -60,14 +50,32 @@ Solution warm_start_of(const Problem& problem, const Model& model) {
   return start;
 }
 
-Solution solve(const Problem& problem, const Settings& settings) {
+/// It may leave the problem in scaled variables.
+Solution solve(Problem& problem, const Settings& settings) {
+  optimize::SolveOptions options = settings.solve;
+  if (options.obj_scaling_factor < 0) {
+    // The signs of the dual values follow the sense that is solved for.
+    options.obj_scaling_factor = -options.obj_scaling_factor;
+    problem.minimize = !problem.minimize;
+  }
+  std::optional<UserScaling> scaling;
+  if (options.nlp_scaling_method == "user-scaling") scaling.emplace(problem, options);
   // The optimizer takes the CPU for auto, so it need not look for GPUs.
   const Device device(lower_case(settings.device) == "auto" ? "cpu" : settings.device);
   const Model model = build(problem, device).model;
-  optimize::SolveOptions options = settings.solve;
   std::optional<Solution> start;
   if (settings.warm_start) options.warm_start = &start.emplace(warm_start_of(problem, model));
-  return model.solve(options);
+  Solution solution = model.solve(options);
+  if (scaling) scaling->unscale(solution);
+  return solution;
+}
+
+/// Pyomo and JuMP hide the log, so this names the worst fault too.
+std::string message_of(const Solution& solution) {
+  std::string fault = solution.objective_fault;
+  if (fault.empty() && !solution.faulty_rows.empty()) fault = solution.faulty_rows[0].description;
+  return concat(describe(solution.status),
+                fault.empty() ? "" : " At the last iterate, " + fault + ".");
 }
 
 int run(std::span<const std::string> arguments) {
@@ -75,17 +83,16 @@ int run(std::span<const std::string> arguments) {
   for (const std::string& warning : settings.warnings) {
     std::fprintf(stderr, "oarlock-nl: warning: %s\n", warning.c_str());
   }
-  const Problem problem =
-      optimize::nl::parse(optimize::read_text_file(settings.problem), settings.problem.string());
+  Problem problem = optimize::nl::read_problem(settings.problem);
 
-  std::string message = describe_crossed(problem.variables, "variable");
-  if (message.empty()) message = describe_crossed(problem.rows, "constraint");
+  std::string message = describe_crossed_bounds(problem);
   Solution solution;
   if (message.empty()) {
     solution = solve(problem, settings);
-    message = describe(solution.status);
+    message = message_of(solution);
   } else {
     solution.status = optimize::Status::kInfeasible;
+    message = concat("Infeasible, by ", message, ".");
     std::puts(message.c_str());
   }
   if (settings.answer.empty()) return solution.success() ? kSolved : kNotSolved;

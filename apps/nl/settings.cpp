@@ -2,19 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cmath>
-#include <limits>
 #include <stdexcept>
 
 #include "oarlock/core/text.h"
 #include "oarlock/core/threads.h"
+#include "oarlock/optimize/formats/nl/files.h"
 #include "oarlock/optimize/formats/text_file.h"
+#include "oarlock/optimize/solver/option_table.h"
 
 namespace oarlock::nl_app {
 namespace {
-
-using optimize::SolveOptions;
 
 /// AMPL and Pyomo name the variable after the program, and a shell cannot spell that.
 constexpr std::array kVariables = {"ipopt_options", "oarlock_options", "oarlock_nl_options",
@@ -24,74 +21,38 @@ struct Assignment {
   std::string name;
   std::string value;
   std::string place;
-
-  [[noreturn]] void refuse(const char* expected) const {
-    throw std::invalid_argument(
-        concat(place, ": ", name, " must be ", expected, ", not '", value, "'"));
-  }
-
-  double number() const {
-    std::string digits = value.starts_with('+') ? value.substr(1) : value;
-    std::ranges::replace_if(
-        digits, [](char letter) { return letter == 'd' || letter == 'D'; }, 'e');  // As in Fortran.
-    double result = 0;
-    const char* const last = digits.data() + digits.size();
-    const auto [end, error] = std::from_chars(digits.data(), last, result);
-    if (error != std::errc() || end != last) refuse("a number");
-    return result;
-  }
-
-  int whole() const {
-    constexpr double kLargest = std::numeric_limits<int>::max();
-    const double result = number();
-    if (result != std::floor(result)) refuse("a whole number");
-    return static_cast<int>(std::clamp(result, -kLargest, kLargest));
-  }
-
-  bool yes() const {
-    const std::string word = lower_case(value);
-    if (word != "yes" && word != "no") refuse("yes or no");
-    return word == "yes";
-  }
 };
-
-template <double SolveOptions::*kMember>
-void set_number(Settings& settings, const Assignment& given) {
-  settings.solve.*kMember = given.number();
-}
-
-template <int SolveOptions::*kMember>
-void set_whole(Settings& settings, const Assignment& given) {
-  settings.solve.*kMember = given.whole();
-}
 
 void warn_of(Settings& settings, const Assignment& given) {
   const std::string warning = concat("the option ", given.name, "=", given.value, " is ignored");
   if (std::ranges::count(settings.warnings, warning) == 0) settings.warnings.push_back(warning);
 }
 
-void set_linear_solver(Settings& settings, const Assignment& given) {
-  const std::string name = lower_case(given.value);
-  if (name != "auto" && name != "ldl" && name != "cudss" && name != "host") {
-    return warn_of(settings, given);
-  }
-  settings.solve.linear_solver = name;
-}
-
-void set_strategy(Settings& settings, const Assignment& given) {
-  settings.solve.mu_strategy = lower_case(given.value);
+void ask_for_answer(Settings& settings) {
+  settings.answer = optimize::nl::stub_of(settings.problem) += ".sol";
 }
 
 void set_answer(Settings& settings, const Assignment& given) {
-  if (given.whole() % 2 == 0) return;
-  settings.answer = std::filesystem::path(settings.problem).replace_extension(".sol");
+  if (optimize::whole_option(given.name, given.value) % 2 != 0) ask_for_answer(settings);
+}
+
+void set_warm(Settings& settings, const Assignment& given) {
+  settings.warm_start = optimize::yes_no_option(given.name, given.value);
+}
+
+void set_threads(Settings& /*settings*/, const Assignment& given) {
+  set_num_threads(optimize::whole_option(given.name, given.value));
+}
+
+void set_most_iterations(Settings& settings, const Assignment& given) {
+  settings.solve.max_iter = optimize::whole_option(given.name, given.value);
+}
+
+void set_print_level(Settings& settings, const Assignment& given) {
+  settings.solve.print_level = optimize::whole_option(given.name, given.value);
 }
 
 void set_device(Settings& settings, const Assignment& given) { settings.device = given.value; }
-void set_warm(Settings& settings, const Assignment& given) { settings.warm_start = given.yes(); }
-void set_threads(Settings& /*settings*/, const Assignment& given) {
-  set_num_threads(given.whole());
-}
 void pass_over(Settings& /*settings*/, const Assignment& /*given*/) {}
 
 struct Option {
@@ -100,34 +61,28 @@ struct Option {
   const char* meaning;
 };
 
+/// Besides the solver's.
 constexpr std::array kOptions = std::to_array<Option>({
-    {"acceptable_iter", set_whole<&SolveOptions::acceptable_iter>,
-     "iterations under acceptable_tol that end the solve (15)"},
-    {"acceptable_tol", set_number<&SolveOptions::acceptable_tol>, "the looser tolerance (1e-6)"},
-    {"compl_inf_tol", set_number<&SolveOptions::compl_inf_tol>,
-     "the largest unscaled complementarity (1e-4)"},
-    {"constr_viol_tol", set_number<&SolveOptions::constr_viol_tol>,
-     "the largest unscaled violation, relative to a bound above 1 (1e-6)"},
     {"device", set_device, "auto, cpu, serial, or a GPU such as cuda or opencl:1 (auto)"},
-    {"dual_inf_tol", set_number<&SolveOptions::dual_inf_tol>,
-     "the largest unscaled dual infeasibility (1)"},
-    {"linear_solver", set_linear_solver, "on a GPU: auto, ldl, cudss or host (auto)"},
-    {"max_cpu_time", set_number<&SolveOptions::max_wall_time>, "the same as max_wall_time"},
-    {"max_iter", set_whole<&SolveOptions::max_iter>, "the most iterations (3000)"},
-    {"max_wall_time", set_number<&SolveOptions::max_wall_time>, "the most seconds (no limit)"},
-    {"maxit", set_whole<&SolveOptions::max_iter>, "the same as max_iter"},
-    {"mu_init", set_number<&SolveOptions::mu_init>, "the first barrier parameter (0.1)"},
-    {"mu_strategy", set_strategy, "monotone or adaptive (monotone)"},
+    {"maxit", set_most_iterations, "the same as max_iter"},
     {"option_file_name", pass_over, "the file of options (ipopt.opt)"},
-    {"outlev", set_whole<&SolveOptions::print_level>, "the same as print_level"},
-    {"print_level", set_whole<&SolveOptions::print_level>,
-     "0 is silent, 1 to 4 print the summary, 5 each iteration (5)"},
+    {"outlev", set_print_level, "the same as print_level"},
     {"sb", pass_over, "accepted, with no effect"},
     {"threads", set_threads, "CPU threads (all)"},
-    {"tol", set_number<&SolveOptions::tol>, "the bound on the scaled optimality error (1e-8)"},
     {"wantsol", set_answer, "1 writes STUB.sol without -AMPL (0)"},
     {"warm_start_init_point", set_warm, "yes also starts from ipopt_zL_in and ipopt_zU_in (no)"},
 });
+
+void assign(Settings& settings, const Assignment& given) try {
+  const auto* const option = std::ranges::find(kOptions, given.name, &Option::name);
+  if (option != kOptions.end()) {
+    option->set(settings, given);
+  } else if (!optimize::set_option(settings.solve, given.name, given.value)) {
+    warn_of(settings, given);
+  }
+} catch (const std::invalid_argument& error) {
+  throw std::invalid_argument(concat(given.place, ": ", error.what()));
+}
 
 /// Splits at blanks and at `=`. Quotes keep a word whole.
 std::vector<std::string> words_of(std::string_view text) {
@@ -191,25 +146,29 @@ Settings read_settings(std::span<const std::string> arguments) {
     }
   }
   if (settings.problem.empty()) throw std::invalid_argument("name a .nl file");
-  if (writes_answer) set_answer(settings, {"wantsol", "1", "the command line"});
+  if (writes_answer) ask_for_answer(settings);
 
   std::vector<Assignment> given;
   for (const char* const name : kVariables) pair_up(words_of(environment(name)), name, given);
   pair_up(words, "the command line", given);
   std::vector<Assignment> all = read_option_file(given);
   all.insert(all.end(), given.begin(), given.end());
-  for (const Assignment& assignment : all) {
-    const auto* const option = std::ranges::find(kOptions, assignment.name, &Option::name);
-    (option == kOptions.end() ? warn_of : option->set)(settings, assignment);
-  }
+  for (const Assignment& assignment : all) assign(settings, assignment);
   settings.solve.validate();
+  std::error_code absent;
+  if (std::filesystem::equivalent(settings.solve.output_file, settings.problem, absent)) {
+    throw std::invalid_argument("output_file would replace the input");
+  }
   return settings;
 }
 
 std::string list_options() {
+  auto meanings = optimize::option_meanings();
+  for (const Option& option : kOptions) meanings.emplace_back(option.name, option.meaning);
+  std::sort(meanings.begin(), meanings.end());
   std::string lines;
-  for (const Option& option : kOptions) {
-    lines += formatted("%-23s%s\n", std::string(option.name).c_str(), option.meaning);
+  for (const auto& [name, meaning] : meanings) {
+    lines += formatted("%-29s%s\n", std::string(name).c_str(), std::string(meaning).c_str());
   }
   return lines;
 }

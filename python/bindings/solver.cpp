@@ -8,6 +8,7 @@
 #include "bindings.h"
 #include "memory.h"
 #include "oarlock/optimize/model.h"
+#include "oarlock/optimize/solver/option_table.h"
 #include "oarlock/sparse/cudss/cudss_choice.h"
 #include "signals.h"
 
@@ -30,18 +31,8 @@ Solution solve(const Model& model, SolveOptions options, const Solution* warm_st
 void bind_options(nb::module_& module) {
   nb::class_<SolveOptions>(module, "SolveOptions")
       .def(nb::init<>())
-      .def_rw("tol", &SolveOptions::tol)
-      .def_rw("constr_viol_tol", &SolveOptions::constr_viol_tol)
-      .def_rw("dual_inf_tol", &SolveOptions::dual_inf_tol)
-      .def_rw("compl_inf_tol", &SolveOptions::compl_inf_tol)
-      .def_rw("mu_strategy", &SolveOptions::mu_strategy)
-      .def_rw("acceptable_tol", &SolveOptions::acceptable_tol)
-      .def_rw("acceptable_iter", &SolveOptions::acceptable_iter)
-      .def_rw("max_iter", &SolveOptions::max_iter)
-      .def_rw("max_wall_time", &SolveOptions::max_wall_time)
-      .def_rw("mu_init", &SolveOptions::mu_init)
-      .def_rw("print_level", &SolveOptions::print_level)
-      .def_rw("linear_solver", &SolveOptions::linear_solver);
+      .def("set", set_option)
+      .def_static("meanings", option_meanings);
 }
 
 template <auto kVector>
@@ -133,6 +124,7 @@ void bind_solution(nb::module_& module) {
       .def_static("of_vectors", solution_with)
       .def_ro("status", &Solution::status)
       .def_ro("faulty_rows", &Solution::faulty_rows)
+      .def_ro("objective_fault", &Solution::objective_fault)
       .def_ro("objective", &Solution::objective)
       .def_ro("iterations", &Solution::iterations)
       .def_ro("primal_infeasibility", &Solution::primal_infeasibility)

@@ -160,6 +160,49 @@ def test_a_failure_names_invalid_numbers_first(core):
     assert [row.index[0] for row in violated] == list(range(19, 11, -1))
 
 
+def test_a_failure_names_rows_whose_second_derivatives_alone_are_invalid(core):
+    x = core.add_var(3, start=[1, 0, 1], name="x")
+    fixed = core.add_var(1, lvar=0, uvar=0)
+    core.add_con(fixed[0] ** 1.5 + x[1] ** 2, ucon=5)
+    core.add_con((x[i] ** 1.5 + x[0] for i in range(3)), ucon=5, name="power")
+    core.add_obj(x[0] ** 2)
+    solution = core.solve(print_level=0)
+    (row,) = solution.faulty_rows
+    assert (row.name, row.index, solution.solver_specific["objective_fault"]) == ("power", (1,), "")
+    assert "second derivative" in str(row) and "entry 1 of the variable block 'x'" in str(row)
+
+
+def test_a_failure_names_the_rows_of_an_oracle_with_an_invalid_hessian():
+    core = exa.Core()
+    core.add_var(2, start=1.0)
+    diagonal = {f"{kind}_{axis}": [1, 2] for kind in ("jac", "hess") for axis in ("rows", "cols")}
+    core.add_con(
+        exa.VectorNonlinearOracle(
+            nvar=2,
+            ncon=2,
+            f=np.copyto,
+            jac=lambda vals, x: vals.fill(1),
+            hess=lambda vals, x, y: np.copyto(vals, [0, np.nan]),
+            ucon=5,
+            **diagonal,
+        )
+    )
+    assert [row.row for row in core.solve(print_level=0).faulty_rows] == [1]
+
+
+@pytest.mark.parametrize(
+    ("start", "power", "fault"),
+    [(-1, 0.5, "is NaN"), (0, 0.5, "has a derivative"), (0, 1.5, "has a second derivative")],
+)
+def test_a_failure_tells_of_an_invalid_objective(start, power, fault, capsys):
+    core = exa.Core()
+    x = core.add_var(1, start=start)
+    found = (
+        core.add_obj(x[0] ** power - x[0]).solve(print_level=1).solver_specific["objective_fault"]
+    )
+    assert found.startswith(f"the objective {fault}") and found in capsys.readouterr().out
+
+
 def test_a_backend_that_is_unusable_points_to_its_installer(python):
     program = """
 import oarlock.optimize as exa

@@ -1,5 +1,6 @@
 """oarlock-nl, by itself and as Pyomo calls it."""
 
+import gzip
 import os
 import subprocess
 
@@ -68,6 +69,8 @@ def test_ignored_options_warn_and_bad_ones_fail(tmp_path):
         (["stub", "tol=small"], "tol must be a number, not 'small'"),
         (["stub", "tol=-1"], "tol must be a positive number"),
         (["stub", "max_iter"], "expected a value after 'max_iter'"),
+        (["stub", "output_file=./stub.nl"], "would replace the input"),
+        (["stub", "output_file=absent/log"], "absent/log: No such file"),
         (["stub", "device=tpu"], "tpu"),
         (["absent"], "absent.nl: No such file"),
     ]:
@@ -75,6 +78,19 @@ def test_ignored_options_warn_and_bad_ones_fail(tmp_path):
         assert finished.returncode == 2
         assert message in finished.stderr
     assert not list(tmp_path.glob("*.sol*"))
+
+
+def test_every_option_that_is_listed_is_documented(root):
+    pages = "".join((root / "docs" / name).read_text() for name in ("nl.md", "solver.md"))
+    names = [line.split()[0] for line in run("-=").stdout.splitlines()]
+    assert len(names) > 40
+    assert [name for name in names if f"`{name}`" not in pages] == []
+
+
+def test_a_gzipped_problem_has_the_same_stub(tmp_path):
+    (tmp_path / "stub.nl.gz").write_bytes(gzip.compress(hs071().encode()))
+    assert run("stub.nl.gz", "-AMPL").returncode == 0
+    assert "objno 0 0" in (tmp_path / "stub.sol").read_text()
 
 
 def projection(sign):
@@ -105,9 +121,38 @@ def test_pyomo_gets_the_slopes_of_the_optimum_by_each_bound(sign):
     assert model.ipopt_zU_out[model.d] == pytest.approx(-6 * sign)
 
 
+def with_scaling_factors(model):
+    model.scaling_factor = pyo.Suffix(direction=pyo.Suffix.EXPORT)
+    parts = (model.a, model.b, model.c, model.d, model.line, model.cost)
+    model.scaling_factor.update(zip(parts, (20, 0, 1e-3, 50, 0.1, 4), strict=True))
+    return model
+
+
+def test_pyomos_scaling_factors_change_the_path_and_not_the_answer():
+    model, solver = with_scaling_factors(projection(1)), pyo.SolverFactory("asl:oarlock-nl")
+    solver.options["nlp_scaling_method"] = "user-scaling"
+    solver.solve(model, options={"max_iter": 0})
+    # The push of 0.01 and the multiplier of 1 are those of the scaled problem.
+    assert (model.c.value, model.ipopt_zU_out[model.d]) == pytest.approx((10, -50 / 4))
+    pyo.assert_optimal_termination(solver.solve(model))
+    assert (model.a.value, model.b.value) == pytest.approx((1, 1))
+    assert (model.c.value, model.d.value) == pytest.approx((0, 1), abs=2e-8)
+    assert model.dual[model.line] == pytest.approx(-4)
+    assert (model.ipopt_zL_out[model.c], model.ipopt_zU_out[model.d]) == pytest.approx((2, -6))
+
+
+def test_a_negative_scale_gives_the_slopes_of_the_maximum():
+    model = projection(-1)
+    model.cost.sense = pyo.minimize
+    pyo.SolverFactory("asl:oarlock-nl").solve(model, options={"obj_scaling_factor": -1})
+    assert (model.dual[model.line], model.ipopt_zL_out[model.c]) == pytest.approx((4, -2))
+
+
+@pytest.mark.parametrize("scaling", ["gradient-based", "user-scaling"])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_pyomo_starts_warm_from_the_suffixes(sign):
-    model, solver = projection(sign), pyo.SolverFactory("asl:oarlock-nl")
+def test_pyomo_starts_warm_from_the_suffixes(sign, scaling):
+    model, solver = with_scaling_factors(projection(sign)), pyo.SolverFactory("asl:oarlock-nl")
+    solver.options["nlp_scaling_method"] = scaling
     solver.solve(model)
     model.ipopt_zL_in.update(model.ipopt_zL_out)
     model.ipopt_zU_in.update(model.ipopt_zU_out)
@@ -120,5 +165,7 @@ def test_pyomo_starts_warm_from_the_suffixes(sign):
 def test_pyomo_hears_of_an_infeasible_model():
     model = projection(1)
     model.far = pyo.Constraint(expr=model.a + model.b >= 3)
-    result = pyo.SolverFactory("asl:oarlock-nl").solve(model, load_solutions=False)
+    solver = pyo.SolverFactory("asl:oarlock-nl")
+    result = solver.solve(model, load_solutions=False, symbolic_solver_labels=True)
     assert result.solver.termination_condition == pyo.TerminationCondition.infeasible
+    assert ", far, is" in result.solver.message or ", line, is" in result.solver.message

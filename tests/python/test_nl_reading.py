@@ -99,9 +99,10 @@ OPERATORS = [
 ]
 
 
+@pytest.mark.parametrize("order", [None, "<"])
 @pytest.mark.parametrize(("expression", "truth"), OPERATORS)
-def test_operators(read, expression, truth):
-    model, x = read(Nl([FREE] * 2, expression)), np.array([0.3, 0.8])
+def test_operators(read, expression, truth, order):
+    model, x = read(Nl([FREE] * 2, expression).encode(order)), np.array([0.3, 0.8])
     assert model.objective(x) == pytest.approx(truth(*x), rel=1e-14)
     assert model.gradient(x) == pytest.approx(differences(lambda at: truth(*at), x), abs=1e-7)
 
@@ -185,6 +186,21 @@ def test_a_chain_of_defined_variables_is_not_copied_out(read):
     assert model.solve(print_level=0)[model.x] == pytest.approx([3])
 
 
+def test_a_large_argument_is_not_copied_into_each_piece(read):
+    argument = "v0"
+    for _ in range(300):
+        argument = (41, argument)
+    slopes_and_bends = [each for k in range(300) for each in (k, k / 300)]
+    model = read(Nl([FREE], (64, *slopes_and_bends, 300, argument), start=[1]))
+    inner = 1
+    for _ in range(300):
+        inner = math.sin(inner)
+    assert model.nvar == 2
+    assert model.objective(model.x0) == pytest.approx(
+        sum(max(inner - k / 300, 0) for k in range(300))
+    )
+
+
 def test_a_maximum_and_its_starting_duals(read):
     disc = (0, (77, "v0"), (77, "v1")), (None, 2)
     problem = Nl([FREE] * 2, 7, [disc], gradient=[(0, 1.0), (1, 1.0)], duals=[0.4], maximize=True)
@@ -231,6 +247,53 @@ def test_bad_files(read, line, text, message):
     lines[line - 1] = text
     with pytest.raises(ValueError, match=message):
         read("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    "undefined",
+    [
+        (2, (43, -1), "v0"),
+        (2, math.inf, (2, 0, "v0")),
+        (41, (2, math.inf, (1, math.inf, (0, (2, 0, "v0"), math.inf)))),
+    ],
+)
+def test_constants_that_work_out_to_nan_are_refused_with_their_row(read, undefined):
+    rows = [(body, FREE) for body in ((2, 3, "v0"), undefined)]
+    with pytest.raises(ValueError, match=r"model\.nl: the constants in constraint 1 work out"):
+        read(Nl([FREE], rows=rows))
+
+
+def test_the_name_of_an_imported_function_is_made_fit_to_print(read):
+    content = hs071().encode().replace(b"V4", b"F0 1 -1 \x1b[2J\xff\xc3\xa9\xed\xa0\x80\nV4")
+    with pytest.raises(ValueError, match=r"'\?\[2J\?é\?\?\?'"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("rows", "name"),
+    [
+        (b"fine\nslope[1,'a b']\ncost\n", "slope[1,'a b']"),
+        (b"fine\r\nh\xf6he\r\n", "h?he"),
+        ("fine\nhöhe".encode("utf-8-sig"), "höhe"),
+        (b"", "rows"),
+        (b"of\nanother\nlarger\nmodel\n", "rows"),
+    ],
+)
+def test_a_failure_uses_the_names_beside_the_file(read, write, rows, name):
+    write(rows, "model.row")
+    write("width\ndepth\n", "model.col")
+    model = read(Nl([FREE] * 2, rows=[("v0", FREE), ((39, "v1"), FREE)]))
+    (fault,) = model.solve(print_level=0).faulty_rows
+    assert (fault.name, fault.row) == (name, 1)
+    assert str(fault).endswith("NaN or infinite, by depth")
+    with pytest.raises(ValueError, match="no value of depth lies between 2 and 1"):
+        read(Nl([FREE, (2, 1)]))
+
+
+def test_the_row_of_a_long_sum_is_named_for_its_user(read):
+    logs = (54, *[(43, f"v{k}") for k in range(40)])
+    model = read(Nl([FREE] * 40, rows=[("v0", FREE), ((77, logs), FREE)], start=[-1] * 40))
+    assert model.solve(print_level=0).faulty_rows[0].name == "a part of constraint 1"
 
 
 @pytest.mark.parametrize(

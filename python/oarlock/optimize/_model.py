@@ -18,7 +18,7 @@ from oarlock.optimize._blocks import Block, Constraint, Handle, located
 from oarlock.optimize._exchange import device_vector, flat_on
 from oarlock.optimize._matrices import sparse_array, with_upper_triangle
 from oarlock.optimize._names import Named
-from oarlock.optimize._options import native_options, solver_named
+from oarlock.optimize._options import asks_for_warm_start, native_options, solver_named
 from oarlock.optimize._oracles import Oracle, VectorNonlinearOracle
 from oarlock.optimize._reports import DerivativeMismatch, Iteration
 from oarlock.optimize._solution import Solution
@@ -116,10 +116,12 @@ class Model(Named):
                 ``x``, ``y``, ``z_L`` and ``z_U``; those left out are `x0`, `y0` and zeros.
             callback: Called with the start and each iterate. Returning False stops the solve.
             **options: ``linear_solver`` (``"auto"``, ``"ldl"``, ``"cudss"`` or ``"host"``), and
-                Ipopt's ``tol``, ``acceptable_tol``, ``acceptable_iter``, ``max_iter``,
-                ``max_wall_time``, ``max_cpu_time``, ``mu_init`` and ``print_level`` (0 is silent).
+                Ipopt's common ones, such as ``tol``, ``max_iter``, ``max_wall_time``, ``mu_init``,
+                ``bound_push`` and ``print_level`` (0 is silent). Its others only warn.
         """
         name = solver_named(solver, on_gpu=self._device.backend != "cpu")
+        if asks_for_warm_start(options.pop("warm_start_init_point", "no")) and warm_start is None:
+            warm_start = {}
         found = self._model.solve(
             native_options(options), self._earlier(warm_start), _print_line, _observer(callback)
         )

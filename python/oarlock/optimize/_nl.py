@@ -13,6 +13,7 @@ def read_nl(path: str | os.PathLike[str], backend: str | Device | None = None) -
 
     The model's block ``x`` is the file's variables and ``rows`` its constraints, in the file's
     order. More may follow them, which stand for long sums and large defined variables.
+    ``STUB.row`` and ``STUB.col``, if they are beside the file, give the names in ``faulty_rows``.
 
     Raises:
         ValueError: The file is malformed, or has integer variables, complementarity or imported

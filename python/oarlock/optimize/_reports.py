@@ -52,8 +52,8 @@ class FaultyRow:
     """A row that is violated, or not a number, where a solve has failed. `str` describes it.
 
     Attributes:
-        name: That of its constraint, or None.
-        index: Its place along each of the constraint's `axes`.
+        name: That of its constraint, or None. A row that ``STUB.row`` names has that name.
+        index: Its place along each of the constraint's `axes`; empty if it has its own name.
         row: Its place among all of the model's rows.
         value: The row's body. If that is within its bounds, a derivative is NaN or infinite.
     """

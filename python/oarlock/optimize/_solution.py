@@ -67,8 +67,9 @@ class Solution:
         device: The device that ran it.
         linear_solver: ``ldl``, ``cudss`` or ``host``: the one in use at the end.
         solver_specific: ``outcome`` (the command line's word for the status), ``message``,
-            ``complementarity``, ``host_steps`` (those that the host took for a GPU), and
-            counts and times of the solver's parts.
+            ``objective_fault`` (a phrase if it or a derivative is not finite), ``complementarity``,
+            ``host_steps`` (those that the host took for a GPU), and counts and times of the
+            solver's parts.
     """
 
     def __init__(
@@ -97,6 +98,7 @@ class Solution:
                 "outcome": native.outcome,
                 "linear_solver": native.linear_solver,
                 "message": native.message,
+                "objective_fault": native.objective_fault,
                 "complementarity": native.complementarity,
                 **{name: getattr(native.statistics, name) for name in _STATISTICS},
             }

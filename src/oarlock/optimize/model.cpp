@@ -5,6 +5,7 @@
 
 #include "oarlock/device/cpu/cpu_backend.h"
 #include "oarlock/optimize/model/oracles/derivative_check.h"
+#include "oarlock/optimize/model/oracles/estimating_evaluator.h"
 #include "oarlock/optimize/number_store.h"
 #include "oarlock/optimize/solver/interior_point.h"
 
@@ -242,9 +243,19 @@ void Model::set_on_device(Field field, const Handle& handle, ConstVector values)
 Solution Model::solve(const SolveOptions& options) const {
   options.validate();
   Solution solution;
-  state_->run([&](Workspace& workspace, const Numbers& numbers) {
+  if (options.hessian_approximation == "exact") {
+    state_->run([&](Workspace& workspace, const Numbers& numbers) {
+      solution = solve_interior_point(workspace, numbers, options);
+    });
+  } else {
+    // Its matrix has another pattern, so the model's workspace is of no use.
+    const Numbers numbers = state_->store.snapshot();
+    const Program program =
+        with_estimated_hessian(state_->program, options.limited_memory_max_history);
+    Workspace workspace(*numbers.data, program);
     solution = solve_interior_point(workspace, numbers, options);
-  });
+    workspace.stream().synchronize();
+  }
   if (options.download) return std::move(solution).downloaded();
   return solution;
 }

@@ -1,13 +1,12 @@
 #include "oarlock/optimize/formats/nl.h"
 
 #include "oarlock/optimize/formats/nl/builder.h"
-#include "oarlock/optimize/formats/nl/parser.h"
-#include "oarlock/optimize/formats/text_file.h"
+#include "oarlock/optimize/formats/nl/files.h"
 
 namespace oarlock::optimize {
 
 NlModel read_nl(const std::filesystem::path& path, const Device& device) {
-  return nl::build(nl::parse(read_text_file(path), path.string()), device);
+  return nl::build(nl::read_problem(path), device);
 }
 
 }  // namespace oarlock::optimize

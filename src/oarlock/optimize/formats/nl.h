@@ -15,6 +15,7 @@ struct NlModel {
 };
 
 /// Reads a file that AMPL, Pyomo or JuMP wrote for a solver: text or binary, plain or gzipped.
+/// STUB.row and STUB.col, if they are beside it, give the names in `Solution::faulty_rows`.
 ///
 /// Throws FormatError, with the line or the offset, for a malformed file and for integer variables,
 /// complementarity and imported functions; std::filesystem::filesystem_error if the file cannot be

@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <array>
+#include <bit>
 #include <cerrno>
 #include <memory>
 #include <system_error>
@@ -58,7 +60,33 @@ std::string narrow_utf16(const std::string& bytes, std::size_t low) {
   return text;
 }
 
+/// Of the printable character that the text starts with, or 0.
+std::size_t character_length(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text.front());
+  if (first < 0x80) return first >= ' ' && first != 0x7F ? 1 : 0;
+  const std::size_t length = std::countl_one(first);
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  char32_t code = first & (0x7F >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xC0) != 0x80) return 0;
+    code = code << 6 | (next & 0x3F);
+  }
+  constexpr std::array<char32_t, 3> kLeastCodes = {0xA0, 0x800, 0x10000};
+  const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
+  return code >= kLeastCodes[length - 2] && code <= 0x10FFFF && !is_surrogate ? length : 0;
+}
+
 }  // namespace
+
+std::string printable(std::string_view word) {
+  std::string shown;
+  while (!word.empty()) {
+    const std::size_t length = character_length(word);
+    shown += length == 0 ? "?" : word.substr(0, length);
+    word.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return shown;
+}
 
 std::string read_text_file(const std::filesystem::path& path) {
   std::string bytes = read_bytes(path);

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 namespace oarlock::optimize {
 
@@ -12,5 +13,8 @@ inline constexpr std::size_t kMaxTextBytes = std::size_t{512} << 20;
 /// A file's text, whether or not it is gzipped, with no byte order mark. UTF-16 is narrowed, and
 /// what is not ASCII in it becomes '?'.
 std::string read_text_file(const std::filesystem::path& path);
+
+/// A word of a file, fit for a message: control characters and what is not UTF-8 become '?'.
+std::string printable(std::string_view word);
 
 }  // namespace oarlock::optimize

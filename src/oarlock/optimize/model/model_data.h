@@ -22,6 +22,12 @@ struct BoundedVector {
   Array<double> upper;
 };
 
+/// What a file calls single variables and rows. Any name may be empty or missing.
+struct EntryNames {
+  std::vector<std::string> variables;
+  std::vector<std::string> rows;
+};
+
 /// All that a Core has collected. It shares this with its models.
 struct ModelData {
   /// Throws std::invalid_argument at the first pair of bounds that no value can meet.
@@ -36,6 +42,7 @@ struct ModelData {
   std::vector<std::shared_ptr<const BlockInfo>> blocks{};
   std::vector<std::shared_ptr<const Pattern>> patterns{};
   std::vector<std::shared_ptr<const Oracle>> oracles{};
+  std::shared_ptr<const EntryNames> entry_names = std::make_shared<EntryNames>();
 };
 
 /// The data for a change, copied first if anyone else holds it.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "oarlock/core/team.h"
@@ -58,6 +59,13 @@ struct Program {
   IndexLists hessian_columns;  ///< of each row of the strict lower triangle
   IndexLists hessian_terms;    ///< of each of those entries
   IndexLists hessian_diagonal_terms;
+
+  /// What `with_estimated_hessian` leaves in place of those.
+  struct Estimate {
+    Array<Index> variables;  ///< those that have second derivatives, ascending
+    int steps;
+  };
+  std::optional<Estimate> estimate;
 };
 
 }  // namespace oarlock::optimize

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/optimize/solver/invalid_derivatives.h"
 #include "oarlock/optimize/solver/termination.h"
 
 namespace oarlock::optimize {
@@ -10,73 +11,63 @@ namespace {
 
 constexpr std::size_t kMostFaultyRows = 10;
 
-Array<double> fetched_from(Stream& stream, ConstVector values) {
-  Array<double> on_host(values.size());
-  stream.download(values, std::span(on_host));
-  return on_host;
-}
-
-std::vector<bool> rows_with_invalid_derivative(Workspace& workspace, Evaluator& evaluator,
-                                               const Structure& structure, ConstVector x) {
-  const IndexLists& columns = workspace.program().jacobian_columns;
-  const Buffer<double> jacobian(workspace.stream().device(), columns.items.size());
-  evaluator.jacobian(x, jacobian);
-  workspace.kernels().zero_at(structure.fixed_in_jacobian, jacobian);
-  const Array<double> entries = fetched_from(workspace.stream(), jacobian);
-  std::vector<bool> is_invalid(columns.size());
-  for (Index row = 0; row < columns.size(); ++row) {
-    for (Index k = columns.starts[row]; k < columns.starts[row + 1]; ++k) {
-      if (!std::isfinite(entries[k])) is_invalid[row] = true;
-    }
-  }
-  return is_invalid;
-}
-
-std::string describe_row_fault(const FaultyRow& row) {
-  if (std::isnan(row.value)) return "is NaN";
-  if (std::isinf(row.value)) return "is infinite";
-  if (row.has_invalid_derivative) return "has a derivative that is NaN or infinite";
-  return row.value < row.lower ? concat("is ", row.value, ", below its bound of ", row.lower)
-                               : concat("is ", row.value, ", above its bound of ", row.upper);
-}
-
-void name_faulty_row(FaultyRow& row, const ModelData& data) {
+const BlockInfo& block_holding(Index entry, BlockInfo::Kind kind, const ModelData& data) {
   for (const auto& block : data.blocks) {
-    const std::size_t place = row.row - block->offset;
-    if (block->kind != BlockInfo::Kind::kConstraint || place >= block->size) continue;
-    row.name = block->name;
-    row.index = indices_of(place, *block);
-    row.description =
-        concat("row ", row.row, ", ", describe_entry(place, *block), ", ", describe_row_fault(row));
-    return;
+    if (block->kind == kind && entry - block->offset < block->size) return *block;
   }
+  throw std::logic_error("an entry of the model is in no block");
 }
 
-}  // namespace
+bool has_own_name(Index entry, const std::vector<std::string>& names) {
+  return entry < std::ssize(names) && !names[entry].empty();
+}
 
-std::vector<FaultyRow> find_faulty_rows(Workspace& workspace, Evaluator& evaluator,
-                                        const Structure& structure, const Numbers& numbers,
-                                        const Solution& solution) {
-  const bool met_invalid_number = solution.status == Status::kInvalidNumber;
-  const bool is_feasible = solution.primal_infeasibility <= kFeasible;
-  if (solution.success() || (is_feasible && !met_invalid_number)) return {};
+std::string describe_variable(Index variable, const ModelData& data) {
+  const std::vector<std::string>& names = data.entry_names->variables;
+  if (has_own_name(variable, names)) return names[variable];
+  const BlockInfo& block = block_holding(variable, BlockInfo::Kind::kVariable, data);
+  return describe_entry(variable - block.offset, block);
+}
 
-  Stream& stream = workspace.stream();
-  const Index rows = workspace.program().rows;
-  const ConstVector x =
-      solution.on_device ? ConstVector(solution.on_device->x) : cpu_view(std::span(solution.x));
-  const Buffer<double> on_device(stream.device(), rows);
-  evaluator.constraints(x, on_device);
-  const Array<double> values = fetched_from(stream, on_device);
+/// Empty if the value and its derivatives are finite.
+std::string describe_invalid(Index row, double value, const InvalidDerivatives& derivatives,
+                             const ModelData& data) {
+  if (!std::isfinite(value)) return std::isnan(value) ? "is NaN" : "is infinite";
+  const auto found = derivatives.find(row);
+  if (found == derivatives.end()) return "";
+  const auto [first, second] = found->second;
+  const bool is_mixed = second != kNone && second != first;
+  return concat("has a ", second == kNone ? "" : "second ",
+                "derivative that is NaN or infinite, by ", describe_variable(first, data),
+                is_mixed ? " and " + describe_variable(second, data) : "");
+}
+
+void name_faulty_row(FaultyRow& row, const InvalidDerivatives& derivatives, const ModelData& data) {
+  std::string label;
+  if (has_own_name(row.row, data.entry_names->rows)) {
+    label = row.name = data.entry_names->rows[row.row];
+  } else {
+    const BlockInfo& block = block_holding(row.row, BlockInfo::Kind::kConstraint, data);
+    row.name = block.name;
+    row.index = indices_of(row.row - block.offset, block);
+    label = describe_entry(row.row - block.offset, block);
+  }
+  std::string fault = describe_invalid(row.row, row.value, derivatives, data);
+  if (fault.empty()) {
+    fault = row.value < row.lower ? concat("is ", row.value, ", below its bound of ", row.lower)
+                                  : concat("is ", row.value, ", above its bound of ", row.upper);
+  }
+  row.description = concat("row ", row.row, ", ", label, ", ", fault);
+}
+
+std::vector<FaultyRow> worst_rows(Stream& stream, const Numbers& numbers,
+                                  std::span<const double> values,
+                                  const InvalidDerivatives& derivatives) {
   const Array<double> lower = fetched_from(stream, numbers.rows.lower);
   const Array<double> upper = fetched_from(stream, numbers.rows.upper);
-  const std::vector<bool> has_invalid_derivative =
-      met_invalid_number ? rows_with_invalid_derivative(workspace, evaluator, structure, x)
-                         : std::vector<bool>(rows);
-
   std::vector<std::pair<double, Index>> ranked;  // by the negated violation
-  for (Index row = 0; row < rows; ++row) {
-    if (!std::isfinite(values[row]) || has_invalid_derivative[row]) {
+  for (Index row = 0; row < std::ssize(values); ++row) {
+    if (!std::isfinite(values[row]) || derivatives.contains(row)) {
       ranked.emplace_back(-std::numeric_limits<double>::infinity(), row);
       continue;
     }
@@ -90,10 +81,40 @@ std::vector<FaultyRow> find_faulty_rows(Workspace& workspace, Evaluator& evaluat
   std::ranges::partial_sort(ranked, ranked.begin() + std::ssize(worst));
   for (std::size_t k = 0; k < worst.size(); ++k) {
     const Index row = ranked[k].second;
-    worst[k] = {row, values[row], lower[row], upper[row], has_invalid_derivative[row]};
-    name_faulty_row(worst[k], *numbers.data);
+    worst[k] = {row, values[row], lower[row], upper[row], derivatives.contains(row)};
+    name_faulty_row(worst[k], derivatives, *numbers.data);
   }
   return worst;
+}
+
+}  // namespace
+
+void find_faults(Workspace& workspace, Evaluator& evaluator, const Structure& structure,
+                 const Numbers& numbers, Solution& solution) {
+  const bool met_invalid_number = solution.status == Status::kInvalidNumber;
+  const bool is_feasible = solution.primal_infeasibility <= kFeasible;
+  if (solution.success() || (is_feasible && !met_invalid_number)) return;
+
+  Stream& stream = workspace.stream();
+  const ConstVector x =
+      solution.on_device ? ConstVector(solution.on_device->x) : cpu_view(std::span(solution.x));
+  const Buffer<double> on_device(stream.device(), workspace.program().rows);
+  evaluator.constraints(x, on_device);
+  const Array<double> values = fetched_from<double>(stream, on_device);
+
+  InvalidDerivatives derivatives;
+  if (met_invalid_number) {
+    derivatives = invalid_first_derivatives(workspace, evaluator, structure, x);
+    const bool has_values =
+        std::isfinite(solution.objective) && std::isfinite(workspace.kernels().largest(on_device));
+    if (has_values && derivatives.empty()) {
+      derivatives = invalid_second_derivatives(workspace, evaluator, structure, x);
+    }
+    const std::string fault =
+        describe_invalid(kNone, solution.objective, derivatives, *numbers.data);
+    if (!fault.empty()) solution.objective_fault = "the objective " + fault;
+  }
+  solution.faulty_rows = worst_rows(stream, numbers, values, derivatives);
 }
 
 }  // namespace oarlock::optimize

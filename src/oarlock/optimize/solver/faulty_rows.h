@@ -5,9 +5,9 @@
 
 namespace oarlock::optimize {
 
-/// What goes in `Solution::faulty_rows`. The evaluator and the structure are the workspace's.
-std::vector<FaultyRow> find_faulty_rows(Workspace& workspace, Evaluator& evaluator,
-                                        const Structure& structure, const Numbers& numbers,
-                                        const Solution& solution);
+/// Fills in `faulty_rows` and `objective_fault`. The evaluator and the structure are the
+/// workspace's.
+void find_faults(Workspace& workspace, Evaluator& evaluator, const Structure& structure,
+                 const Numbers& numbers, Solution& solution);
 
 }  // namespace oarlock::optimize

@@ -2,6 +2,7 @@
 
 #include "oarlock/core/error.h"
 #include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/optimize/model/oracles/estimating_evaluator.h"
 #include "oarlock/optimize/solver/faulty_rows.h"
 #include "oarlock/optimize/solver/restoration.h"
 #include "oarlock/optimize/solver/termination.h"
@@ -10,7 +11,8 @@
 namespace oarlock::optimize {
 namespace {
 
-/// A warm start is near the end of the central path, so its first μ is this share of `mu_init`.
+constexpr double kFirstMu = 0.1;
+/// A warm start is near the end of the central path, so its first μ is this share of a cold one's.
 constexpr double kWarmShare = 1e-5;
 
 constexpr int kMostRecentrings = 2;
@@ -38,6 +40,13 @@ struct Job {
   bool is_last_resort = false;
 };
 
+/// A run under a new scale is warm too, though the caller's `mu_init` was meant for a cold one.
+double first_mu(const Job& job) {
+  const SolveOptions& options = job.options;
+  if (options.mu_init && options.warm_start != nullptr) return *options.mu_init;
+  return options.mu_init.value_or(kFirstMu) * (job.warm_start != nullptr ? kWarmShare : 1);
+}
+
 Context begin_run(Workspace& workspace, const Job& job) {
   KktMatrix& kkt = workspace.kkt(method_named(job.options.linear_solver));
   kkt.restart(Checkpoint([&progress = job.progress] { progress.checkpoint(); }), job.statistics,
@@ -54,11 +63,10 @@ class InteriorPoint {
         progress_(job.progress),
         is_last_resort_(job.is_last_resort),
         context_(begin_run(workspace, job)),
-        problem_(context_, evaluator, structure, job.numbers, job.warm_start, job.statistics),
+        problem_(context_, evaluator, structure, job.numbers, options_, job.warm_start,
+                 job.statistics),
         termination_(problem_, options_),
-        phase_(context_, problem_,
-               Barrier(options_.mu_init * (job.warm_start != nullptr ? kWarmShare : 1),
-                       termination_.complementarity_needed())) {
+        phase_(context_, problem_, Barrier(first_mu(job), termination_.complementarity_needed())) {
     if (options_.mu_strategy == "adaptive") phase_.adaptive.emplace(context_, problem_.layout());
   }
 
@@ -78,9 +86,10 @@ class InteriorPoint {
   bool is_flattered_by_scaling() const {
     constexpr double kLeastRatio = 100;
     const double scale = std::abs(problem_.objective_scale());
-    if (scale * kLeastRatio >= 1) return false;
+    if (scale * kLeastRatio >= problem_.objective_scale_for(0)) return false;
     const double ratio =
-        scale_for(context_.kernels.largest(phase_.iterate.gradient) / scale) / scale;
+        problem_.objective_scale_for(context_.kernels.largest(phase_.iterate.gradient) / scale) /
+        scale;
     return optimality_error(phase_.iterate, 0) * ratio > kLeastRatio * options_.tol &&
            ratio > kLeastRatio;
   }
@@ -89,7 +98,9 @@ class InteriorPoint {
   Status iterate() {
     Iterate& iterate = phase_.iterate;
     if (!problem_.start(iterate, phase_.barrier.mu())) return Status::kInvalidNumber;
-    if (!problem_.has_starting_multipliers()) phase_.newton.estimate_multipliers(iterate);
+    if (!problem_.has_starting_multipliers()) {
+      phase_.newton.estimate_multipliers(iterate, options_.constr_mult_init_max);
+    }
     progress_.log_iteration(problem_, iterate.point, phase_);
     if (!approach_roughly()) return Status::kInvalidNumber;
     for (;;) {
@@ -210,7 +221,10 @@ void check_unbounded(const Job& job, Evaluator& evaluator, Solution& solution) {
   ModelData rows_alone = *job.numbers.data;
   std::erase_if(rows_alone.patterns, [](const auto& pattern) { return pattern->is_objective(); });
   std::erase_if(rows_alone.oracles, [](const auto& oracle) { return oracle->rows.empty(); });
-  const Program program(rows_alone, Team(1));
+  Program program(rows_alone, Team(1));
+  if (job.options.hessian_approximation != "exact") {
+    program = with_estimated_hessian(std::move(program), job.options.limited_memory_max_history);
+  }
   Workspace workspace(rows_alone, program);
   Solution check;
   InteriorPoint(job, workspace, workspace.evaluator_for(job.numbers),
@@ -223,7 +237,7 @@ void check_unbounded(const Job& job, Evaluator& evaluator, Solution& solution) {
 }
 
 /// Throws DeviceError if cuDSS was asked for and cannot serve. Says why `auto` passes it over.
-void check_cudss(const Device& device, const SolveOptions& options, const Progress& progress) {
+void check_cudss(const Device& device, const SolveOptions& options, Progress& progress) {
   const bool is_asked = options.linear_solver == "cudss";
   const bool is_expected = options.linear_solver == "auto" && options.print_level > 0 &&
                            device.backend().info().stack == Stack::kCuda;
@@ -263,7 +277,7 @@ Solution solve_interior_point(Workspace& workspace, const Numbers& numbers,
   if (solution.status == Status::kUnbounded && solution.primal_infeasibility > kFeasible) {
     check_unbounded(job, evaluator, solution);
   }
-  solution.faulty_rows = find_faulty_rows(workspace, evaluator, structure, numbers, solution);
+  find_faults(workspace, evaluator, structure, numbers, solution);
   solution.iterations = progress.iterations();
   solution.statistics = statistics;
   if (!device.has_double()) {

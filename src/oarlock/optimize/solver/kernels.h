@@ -11,21 +11,30 @@ namespace oarlock::optimize {
 
 /// Bounds this large are no bounds.
 inline constexpr double kInfiniteBound = 1e19;
-/// Bounds move out by this share of their size, so that the interior is never empty.
-inline constexpr double kRelaxation = 1e-8;
-/// Scaling brings larger gradients at the start down to this, by no less than the second.
-inline constexpr double kLargestGradient = 100;
-inline constexpr double kSmallestScale = 1e-8;
 inline constexpr double kMultiplierSpread = 1e10;
 /// Closer to a bound than this share of its size, a difference has too few digits to be a distance.
 inline constexpr double kResolvableDistance = 1e-13;
 /// Stands in for the pivot of a slack that has no bounds.
 inline constexpr double kSmallestPivot = 1e-30;
 
-inline double scale_for(double largest_gradient) {
-  if (largest_gradient <= kLargestGradient) return 1;
-  return std::max(kLargestGradient / largest_gradient, kSmallestScale);
-}
+/// Scaling brings larger gradients down to the first, by a factor of no less than the second.
+struct GradientScaling {
+  double scale_for(double gradient) const {
+    return gradient <= largest_gradient ? 1 : std::max(largest_gradient / gradient, smallest_scale);
+  }
+
+  double largest_gradient;
+  double smallest_scale;
+};
+
+/// Bounds move out by `relaxation` of their size. A value then keeps `push` of a bound's size away
+/// from it, or `fraction` of the gap between two if that is less (Wächter and Biegler, 3.5
+/// and 3.6).
+struct Margins {
+  double relaxation;
+  double push;
+  double fraction;
+};
 
 /// Of a variable's or a row's two bounds. kHasLower and kHasUpper may be combined.
 enum BoundKind : Index {
@@ -116,7 +125,8 @@ class Kernels {
 
   // The Jacobian, in the order of the program's entries.
   /// Sets `scale_for` each row's largest entry, and returns whether any is not 1.
-  virtual bool choose_row_scales(ConstVector jacobian, Vector out) = 0;
+  virtual bool choose_row_scales(const GradientScaling& scaling, ConstVector jacobian,
+                                 Vector out) = 0;
   virtual void scale_rows(ConstVector factors, Vector jacobian) = 0;
 
   // The model's bounds.
@@ -125,13 +135,13 @@ class Kernels {
   /// At least 0, and NaN if any value is.
   virtual double furthest_outside(ConstVector values, ConstVector lower, ConstVector upper) = 0;
   /// For the entries of v from `first` on, sets the layout's bounds, relaxed and scaled, and the
-  /// distances. Each value moves away from a bound to `push` times the bound's size, or the gap
-  /// between two (Wächter and Biegler, sections 3.5 and 3.6).
-  virtual void move_inside(const Layout& layout, Index first, const Limits& limits, double push,
-                           Vector v, Vector distance) = 0;
-  /// Sets z from `factor` times the variables' multipliers and from y, to at least μ / distance.
+  /// distances, and moves each value inside.
+  virtual void move_inside(const Layout& layout, Index first, const Limits& limits,
+                           const Margins& margins, Vector v, Vector distance) = 0;
+  /// Sets z from `factor` times the variables' multipliers and from y, to at least `least` and
+  /// μ / distance.
   virtual void take_bound_multipliers(const Layout& layout, ConstVector z_lower,
-                                      ConstVector z_upper, double factor, double mu,
+                                      ConstVector z_upper, double factor, double least, double mu,
                                       Iterate& iterate) = 0;
   /// The other way. A fixed variable gets its entry of the Lagrangian's gradient.
   virtual void give_bound_multipliers(const Layout& layout, const Iterate& iterate, double factor,

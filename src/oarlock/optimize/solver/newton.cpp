@@ -9,7 +9,6 @@ constexpr double kFirstShift = 1e-4;
 constexpr double kSmallestShift = 1e-30;
 constexpr double kLargestShift = 1e20;
 constexpr double kDualShift = 1e-8;
-constexpr double kLargestEstimate = 1e3;
 /// After this many singular matrices in a row, the rows are taken to be dependent for good.
 constexpr int kDependentAfter = 3;
 constexpr int kInconsistentAfter = 5;
@@ -94,14 +93,14 @@ bool Newton::correct(const Iterate& iterate, const Barrier& barrier, ConstVector
   return true;
 }
 
-void Newton::estimate_multipliers(Iterate& iterate) {
+void Newton::estimate_multipliers(Iterate& iterate, double largest) {
   if (layout_.rows == 0) return;
   terms_ = {.least_squares = true};
   context_.kernels.fill(context_.kkt.hessian_lower(), 0);
   context_.kkt.set_hessian_rest({}, {});
   if (attempt(iterate) != KktMatrix::Verdict::kGood) return;
   const Vector estimate = system_.solution.slice(layout_.variables, layout_.rows);
-  if (context_.kernels.largest(estimate) > kLargestEstimate) return;
+  if (context_.kernels.largest(estimate) > largest) return;
   context_.stream.copy<double>(estimate, iterate.duals.y);
   context_.kernels.measure_iterate(layout_, context_.kkt.jacobian(), 0, iterate);
 }

@@ -18,8 +18,9 @@ class Newton {
   /// The step for other residuals of the rows, from the factors of the last `solve`.
   bool correct(const Iterate& iterate, const Barrier& barrier, ConstVector residual, Step& step);
 
-  /// Sets y, which must be zero, to its least-squares estimate, unless that is huge or undefined.
-  void estimate_multipliers(Iterate& iterate);
+  /// Sets y, which must be zero, to its least-squares estimate, unless that is undefined or
+  /// has an entry above `largest`.
+  void estimate_multipliers(Iterate& iterate, double largest);
 
   /// Whether δc took up nearly all of the rows' residual in the last few steps. Their
   /// linearization then has no solution, and Newton steps will not lower the violation.

@@ -1,38 +1,88 @@
 #include "oarlock/optimize/solver/options.h"
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 
 #include "oarlock/core/text.h"
 
 namespace oarlock::optimize {
+namespace {
+
+/// Each step costs two more triangular solves in every iteration.
+constexpr int kLongestHistory = 200;
+
+void require_option(bool holds, const char* name, std::string_view rule, double value) {
+  if (!holds) throw std::invalid_argument(concat(name, " must be ", rule, ", not ", value));
+}
+
+void require_positive(const char* name, std::optional<double> value) {
+  if (value) require_option(*value > 0 && std::isfinite(*value), name, "a positive number", *value);
+}
+
+void require_not_negative(const char* name, double value) {
+  require_option(value >= 0, name, "0 or more", value);
+}
+
+void require_half_at_most(const char* name, std::optional<double> value) {
+  if (value) require_option(*value > 0 && *value <= 0.5, name, "above 0 and at most 0.5", *value);
+}
+
+void require_choice(const char* name, std::string_view value,
+                    std::vector<std::string_view> choices) {
+  if (std::ranges::count(choices, value) > 0) return;
+  const std::string_view last = choices.back();
+  choices.pop_back();
+  throw std::invalid_argument(
+      concat(name, " must be ", joined(choices, ", "), " or ", last, ", not '", value, "'"));
+}
+
+}  // namespace
 
 void SolveOptions::validate() const {
-  const auto require = [](bool holds, const char* name, const char* rule, double value) {
-    if (!holds) throw std::invalid_argument(concat(name, " must be ", rule, ", not ", value));
-  };
-  const auto require_positive = [&](const char* name, double value) {
-    require(value > 0 && std::isfinite(value), name, "a positive number", value);
-  };
   require_positive("tol", tol);
   require_positive("constr_viol_tol", constr_viol_tol);
   require_positive("dual_inf_tol", dual_inf_tol);
   require_positive("compl_inf_tol", compl_inf_tol);
   require_positive("acceptable_tol", acceptable_tol);
+  require_positive("acceptable_constr_viol_tol", acceptable_constr_viol_tol);
+  require_positive("acceptable_dual_inf_tol", acceptable_dual_inf_tol);
+  require_positive("acceptable_compl_inf_tol", acceptable_compl_inf_tol);
+  require_positive("diverging_iterates_tol", diverging_iterates_tol);
   require_positive("mu_init", mu_init);
-  require(max_wall_time >= 0, "the time limit", "0 or more seconds", max_wall_time);
-  require(acceptable_iter >= 0, "acceptable_iter", "0 or more", acceptable_iter);
-  require(max_iter >= 0, "max_iter", "0 or more", max_iter);
-  require(print_level >= 0, "print_level", "0 or more", print_level);
-  if (mu_strategy != "monotone" && mu_strategy != "adaptive") {
-    throw std::invalid_argument(
-        concat("mu_strategy must be monotone or adaptive, not '", mu_strategy, "'"));
+  require_positive("bound_push", bound_push);
+  require_positive("slack_bound_push", slack_bound_push);
+  require_positive("warm_start_bound_push", warm_start_bound_push);
+  require_positive("warm_start_slack_bound_push", warm_start_slack_bound_push);
+  require_positive("warm_start_mult_bound_push", warm_start_mult_bound_push);
+  require_positive("bound_mult_init_val", bound_mult_init_val);
+  require_positive("nlp_scaling_max_gradient", nlp_scaling_max_gradient);
+  for (const double factor : row_scales) require_positive("a row's scale", factor);
+  require_half_at_most("bound_frac", bound_frac);
+  require_half_at_most("slack_bound_frac", slack_bound_frac);
+  require_half_at_most("warm_start_bound_frac", warm_start_bound_frac);
+  require_half_at_most("warm_start_slack_bound_frac", warm_start_slack_bound_frac);
+  require_not_negative("acceptable_iter", acceptable_iter);
+  require_not_negative("max_iter", max_iter);
+  require_not_negative("constr_mult_init_max", constr_mult_init_max);
+  require_not_negative("bound_relax_factor", bound_relax_factor);
+  require_not_negative("print_level", print_level);
+  require_not_negative("file_print_level", file_print_level.value_or(0));
+  for (const double seconds : {max_wall_time, max_cpu_time}) {
+    require_option(seconds >= 0, "the time limit", "0 or more seconds", seconds);
   }
-  if (linear_solver != "auto" && linear_solver != "ldl" && linear_solver != "cudss" &&
-      linear_solver != "host") {
-    throw std::invalid_argument(
-        concat("linear_solver must be auto, ldl, cudss or host, not '", linear_solver, "'"));
-  }
+  require_option(nlp_scaling_min_value >= 0 && nlp_scaling_min_value <= 1, "nlp_scaling_min_value",
+                 "from 0 to 1", nlp_scaling_min_value);
+  require_option(std::isnormal(obj_scaling_factor), "obj_scaling_factor", "finite and other than 0",
+                 obj_scaling_factor);
+  require_option(limited_memory_max_history >= 1 && limited_memory_max_history <= kLongestHistory,
+                 "limited_memory_max_history", concat("from 1 to ", kLongestHistory),
+                 limited_memory_max_history);
+  require_choice("mu_strategy", mu_strategy, {"monotone", "adaptive"});
+  require_choice("nlp_scaling_method", nlp_scaling_method,
+                 {"gradient-based", "none", "user-scaling"});
+  require_choice("hessian_approximation", hessian_approximation, {"exact", "limited-memory"});
+  require_choice("linear_solver", linear_solver, {"auto", "ldl", "cudss", "host"});
 }
 
 }  // namespace oarlock::optimize

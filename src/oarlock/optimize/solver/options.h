@@ -2,8 +2,10 @@
 
 #include <functional>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace oarlock::optimize {
 
@@ -26,17 +28,65 @@ struct SolveOptions {
   /// such a point, ends as acceptable. 0 iterations turns the first of these off.
   double acceptable_tol = 1e-6;
   int acceptable_iter = 15;
+  /// What an acceptable point also meets, unscaled. The first can only be tightened.
+  double acceptable_constr_viol_tol = 1e-4;
+  double acceptable_dual_inf_tol = 1e10;
+  double acceptable_compl_inf_tol = 1e-2;
+  /// A variable that passes this while the objective improves makes the problem unbounded.
+  double diverging_iterates_tol = 1e20;
   int max_iter = 3000;
-  /// In seconds.
+  /// Both are seconds on the clock, and the smaller holds.
   double max_wall_time = std::numeric_limits<double>::infinity();
-  /// The first barrier parameter.
-  double mu_init = 0.1;
+  double max_cpu_time = std::numeric_limits<double>::infinity();
+  /// The first barrier parameter. The default is 0.1, or 1e-6 for a warm start.
+  std::optional<double> mu_init{};
   /// `monotone` lowers it each time its barrier problem is solved, and `adaptive` chooses it anew
   /// in each iteration for as long as that makes progress.
   std::string mu_strategy = "monotone";
 
+  /// The start moves away from each bound by `push` · max(1, |bound|), but by no more than `frac`
+  /// of the gap between two. Those for the rows' slacks default to those for the variables.
+  double bound_push = 1e-2;
+  double bound_frac = 1e-2;
+  std::optional<double> slack_bound_push{};
+  std::optional<double> slack_bound_frac{};
+  double warm_start_bound_push = 1e-3;
+  double warm_start_bound_frac = 1e-3;
+  std::optional<double> warm_start_slack_bound_push{};
+  std::optional<double> warm_start_slack_bound_frac{};
+  /// The least multiplier of a bound in a warm start. The default is μ over the bound's distance.
+  std::optional<double> warm_start_mult_bound_push{};
+  /// The multipliers of the bounds in a cold start.
+  double bound_mult_init_val = 1;
+  /// An estimate of the rows' first multipliers is dropped if it exceeds this.
+  double constr_mult_init_max = 1e3;
+  /// Bounds move out by this share of max(1, |bound|), so that the interior is never empty, but by
+  /// no more than a tenth of `constr_viol_tol`.
+  double bound_relax_factor = 1e-8;
+  /// Moves the last x back within its bounds. The objective and the rows are not evaluated again.
+  bool honor_original_bounds = false;
+
+  /// `gradient-based` brings larger gradients at the start down to `nlp_scaling_max_gradient`, by
+  /// a factor of no less than `nlp_scaling_min_value`. The others are `none` and `user-scaling`.
+  std::string nlp_scaling_method = "gradient-based";
+  double nlp_scaling_max_gradient = 100;
+  double nlp_scaling_min_value = 1e-8;
+  /// For `user-scaling`: positive factors on the first so many rows.
+  std::vector<double> row_scales{};
+  /// A further factor on the objective. A negative one swaps minimizing and maximizing.
+  double obj_scaling_factor = 1;
+
+  /// `limited-memory` evaluates no second derivatives, and estimates them from the last
+  /// `limited_memory_max_history` steps.
+  std::string hessian_approximation = "exact";
+  int limited_memory_max_history = 6;
+
   /// 0 is silent, 1 to 4 print the summary, and 5 and up print each iteration too.
   int print_level = 5;
+  /// A file that gets the log too, as it is written, and by default at `print_level`.
+  std::string output_file{};
+  std::optional<int> file_print_level{};
+  bool file_append = false;
   /// Receives the log a line at a time, without line ends. The default is standard output.
   std::function<void(std::string_view)> log{};
   /// Called often, on the solving thread. It stops the solve by throwing, and the exception

@@ -1,13 +1,10 @@
 #include "oarlock/optimize/solver/progress.h"
 
-#include <cstdio>
-
 #include "oarlock/core/text.h"
 
 namespace oarlock::optimize {
 namespace {
 
-constexpr int kIterationLevel = 5;
 constexpr int kLinesPerHeader = 10;
 
 }  // namespace
@@ -16,20 +13,24 @@ std::optional<Status> Progress::limit() const {
   if (options_.poll) options_.poll();
   if (is_stopped_) return Status::kStopped;
   if (iterations_ >= options_.max_iter) return Status::kIterationLimit;
-  if (seconds() >= options_.max_wall_time) return Status::kTimeLimit;
+  if (is_out_of_time()) return Status::kTimeLimit;
   return std::nullopt;
 }
 
 void Progress::checkpoint() const {
   if (options_.poll) options_.poll();
-  if (seconds() >= options_.max_wall_time) throw OutOfTime();
+  if (is_out_of_time()) throw OutOfTime();
 }
 
-void Progress::log_device(const Device& device) const {
+bool Progress::is_out_of_time() const {
+  return seconds() >= std::min(options_.max_wall_time, options_.max_cpu_time);
+}
+
+void Progress::log_device(const Device& device) {
   log_remark(concat("This is oarlock " OARLOCK_VERSION ", running on ", device.name(), ".\n"));
 }
 
-void Progress::log_model(const Program& program, const Structure& structure) const {
+void Progress::log_model(const Program& program, const Structure& structure) {
   log_remark(concat(
       "Variables...............: ", program.variables, " (", structure.bounded_variables,
       " with bounds, ", structure.fixed_variables.size(), " fixed)\n",  //
@@ -41,14 +42,14 @@ void Progress::log_model(const Program& program, const Structure& structure) con
 
 void Progress::log_iteration(const ScaledProblem& problem, const Point& point, const Phase& phase) {
   if (options_.on_iteration) report(problem, point, phase);
-  if (options_.print_level < kIterationLevel) return;
+  if (!log_.wants(Log::kIterations)) return;
   if (lines_++ % kLinesPerHeader == 0) {
-    write("iter    objective    inf_pr   inf_du lg(mu)  ||d||  lg(rg) alpha_du alpha_pr  ls");
+    log_remark("iter    objective    inf_pr   inf_du lg(mu)  ||d||  lg(rg) alpha_du alpha_pr  ls");
   }
   const StepRecord& step = phase.line_search.record();
   const std::string shift =
       step.primal_shift > 0 ? formatted("%5.1f", std::log10(step.primal_shift)) : "   - ";
-  write(formatted(
+  log_remark(formatted(
       "%4d%c%14.7e %7.2e %7.2e %5.1f %7.2e %s %7.2e %7.2e%c%3d", iterations_,
       &phase.problem == &problem ? ' ' : 'r', point.merit.objective / problem.objective_scale(),
       problem.violation(point).absolute, phase.iterate.errors.dual, std::log10(phase.barrier.mu()),
@@ -69,25 +70,11 @@ void Progress::report(const ScaledProblem& problem, const Point& point, const Ph
                               .x = problem.variables_on_host(point)});
 }
 
-void Progress::log_remark(std::string_view remark) const {
-  if (options_.print_level >= kIterationLevel) write(remark);
-}
+void Progress::log_remark(std::string_view remark) { log_.write(Log::kIterations, remark); }
 
-void Progress::log_solution(const Solution& solution) const {
-  if (options_.print_level > 0) write(concat(lines_ > 0 ? "\n" : "", solution.summary()));
-}
-
-void Progress::write(std::string_view text) const {
-  for (std::size_t begin = 0, end = 0; begin <= text.size(); begin = end + 1) {
-    end = std::min(text.find('\n', begin), text.size());
-    const std::string_view line = text.substr(begin, end - begin);
-    if (options_.log) {
-      options_.log(line);
-    } else {
-      std::printf("%.*s\n", static_cast<int>(line.size()), line.data());
-      std::fflush(stdout);
-    }
-  }
+void Progress::log_solution(const Solution& solution) {
+  if (lines_ > 0) log_remark("");
+  if (log_.wants(Log::kSummary)) log_.write(Log::kSummary, solution.summary());
 }
 
 }  // namespace oarlock::optimize

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "oarlock/core/stopwatch.h"
-#include "oarlock/optimize/solver/options.h"
+#include "oarlock/optimize/solver/log.h"
 #include "oarlock/optimize/solver/phase.h"
 #include "oarlock/optimize/solver/scaled_problem.h"
 
@@ -16,7 +16,7 @@ class Progress {
   /// Unwinds a factorization that runs past the time limit.
   struct OutOfTime {};
 
-  explicit Progress(const SolveOptions& options) : options_(options) {}
+  explicit Progress(const SolveOptions& options) : options_(options), log_(options) {}
 
   int iterations() const { return iterations_; }
   double seconds() const { return watch_.seconds(); }
@@ -27,19 +27,20 @@ class Progress {
   /// The same from inside an iteration, where the time limit throws OutOfTime.
   void checkpoint() const;
 
-  void log_device(const Device& device) const;
-  void log_model(const Program& program, const Structure& structure) const;
+  void log_device(const Device& device);
+  void log_model(const Program& program, const Structure& structure);
   /// `point` is the phase's iterate as a point of `problem`. They differ in restoration.
   /// It also reports to the caller, whose wish to stop becomes a limit.
   void log_iteration(const ScaledProblem& problem, const Point& point, const Phase& phase);
-  void log_remark(std::string_view remark) const;
-  void log_solution(const Solution& solution) const;
+  void log_remark(std::string_view remark);
+  void log_solution(const Solution& solution);
 
  private:
   void report(const ScaledProblem& problem, const Point& point, const Phase& phase);
-  void write(std::string_view text) const;
+  bool is_out_of_time() const;
 
   const SolveOptions& options_;
+  Log log_;
   Stopwatch watch_;
   int iterations_ = 0;
   int lines_ = 0;

@@ -5,13 +5,32 @@
 
 #include "oarlock/core/stopwatch.h"
 #include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/optimize/solver/termination.h"
 
 namespace oarlock::optimize {
 namespace {
 
-/// A start keeps this share of a bound's size, or of the gap between two, away from it.
-constexpr double kPush = 1e-2;
-constexpr double kWarmPush = 1e-3;
+/// The variables' margins, and then the slacks'.
+std::pair<Margins, Margins> margins_of(const SolveOptions& options, bool is_warm) {
+  // A row that rests on its relaxed bound must still count as met.
+  const double relaxation =
+      std::min(options.bound_relax_factor, std::min(kFeasible, options.constr_viol_tol) / 10);
+  const double push = is_warm ? options.warm_start_bound_push : options.bound_push;
+  const double fraction = is_warm ? options.warm_start_bound_frac : options.bound_frac;
+  const auto slack_push = is_warm ? options.warm_start_slack_bound_push : options.slack_bound_push;
+  const auto slack_fraction =
+      is_warm ? options.warm_start_slack_bound_frac : options.slack_bound_frac;
+  return {{relaxation, push, fraction},
+          {relaxation, slack_push.value_or(push), slack_fraction.value_or(fraction)}};
+}
+
+GradientScaling gradient_scaling_of(const SolveOptions& options) {
+  if (options.nlp_scaling_method != "gradient-based") {
+    return {std::numeric_limits<double>::infinity(), 1};
+  }
+  // An infinite gradient must not give a factor of 0.
+  return {options.nlp_scaling_max_gradient, std::max(options.nlp_scaling_min_value, 1e-150)};
+}
 
 /// Counts one evaluation, which lasts as long as this does.
 class EvaluationTimer {
@@ -30,12 +49,14 @@ class EvaluationTimer {
 
 ScaledProblem::ScaledProblem(const Context& context, Evaluator& evaluator,
                              const Structure& structure, const Numbers& numbers,
-                             const WarmStart* warm_start, SolveStatistics& statistics)
+                             const SolveOptions& options, const WarmStart* warm_start,
+                             SolveStatistics& statistics)
     : context_(context),
       evaluator_(evaluator),
       structure_(structure),
       layout_(structure.layout),
       numbers_(numbers),
+      options_(options),
       warm_start_(warm_start),
       statistics_(statistics),
       has_starting_multipliers_(warm_start != nullptr ||
@@ -45,16 +66,16 @@ ScaledProblem::ScaledProblem(const Context& context, Evaluator& evaluator,
       first_v_(context.device(), layout_.entries()),
       first_distance_(context.device(), layout_.bounds.size()),
       first_gradient_(context.device(), layout_.entries()) {
-  const double push = warm_start != nullptr ? kWarmPush : kPush;
+  const auto [margins, slack_margins] = margins_of(options, warm_start != nullptr);
   context.stream.copy(warm_start != nullptr ? warm_start->x : numbers.variables.start,
                       first_v_.slice(0, layout_.variables));
   context.kernels.move_inside(layout_, 0, {numbers.variables.lower, numbers.variables.upper, {}},
-                              push, first_v_, first_distance_);
+                              margins, first_v_, first_distance_);
   choose_scaling();
   evaluate_rows(first_v_, first_v_.slice(layout_.variables, layout_.rows));
   context.kernels.move_inside(layout_, layout_.variables,
-                              {numbers.rows.lower, numbers.rows.upper, row_scale_}, push, first_v_,
-                              first_distance_);
+                              {numbers.rows.lower, numbers.rows.upper, row_scale_}, slack_margins,
+                              first_v_, first_distance_);
 }
 
 /// Leaves the scaled derivatives at the start in `first_gradient_` and the KKT matrix.
@@ -66,15 +87,36 @@ void ScaledProblem::choose_scaling() {
     evaluator_.gradient(x_of(first_v_), first_gradient_.slice(0, layout_.variables));
   }
   kernels.zero_at(structure_.fixed_variables, first_gradient_);
-  objective_scale_ =
-      scale_for(kernels.largest(first_gradient_)) * (numbers_.data->minimize ? 1 : -1);
+  const bool minimizes = numbers_.data->minimize == (options_.obj_scaling_factor > 0);
+  objective_scale_ = objective_scale_for(kernels.largest(first_gradient_)) * (minimizes ? 1 : -1);
   kernels.scale(objective_scale_, first_gradient_);
 
   evaluate_jacobian(first_v_);
-  scales_rows_ = kernels.choose_row_scales(context_.kkt.jacobian(), row_scale_);
+  scales_rows_ = choose_row_scales();
   if (!scales_rows_) return;
   scaled_y_ = Buffer<double>(context_.device(), layout_.rows);
   kernels.scale_rows(row_scale_, context_.kkt.jacobian());
+}
+
+/// Returns whether any may be other than 1.
+bool ScaledProblem::choose_row_scales() {
+  if (options_.nlp_scaling_method != "user-scaling") {
+    return context_.kernels.choose_row_scales(gradient_scaling_of(options_),
+                                              context_.kkt.jacobian(), row_scale_);
+  }
+  const std::vector<double>& given = options_.row_scales;
+  if (std::ssize(given) > layout_.rows) {
+    throw std::invalid_argument(
+        concat("row_scales has ", given.size(), " factors for ", layout_.rows, " rows"));
+  }
+  context_.kernels.fill(row_scale_, 1);
+  context_.stream.upload(given, row_scale_.slice(0, given.size()));
+  return !given.empty();
+}
+
+double ScaledProblem::objective_scale_for(double largest_gradient) const {
+  return gradient_scaling_of(options_).scale_for(largest_gradient) *
+         std::abs(options_.obj_scaling_factor);
 }
 
 bool ScaledProblem::start(Iterate& iterate, double mu) {
@@ -87,10 +129,11 @@ bool ScaledProblem::start(Iterate& iterate, double mu) {
                  iterate.duals.y);
   kernels.scale(scale, iterate.duals.y);
   if (warm_start_ != nullptr) {
-    kernels.take_bound_multipliers(layout_, warm_start_->z_lower, warm_start_->z_upper, scale, mu,
-                                   iterate);
+    const std::optional<double>& least = options_.warm_start_mult_bound_push;
+    kernels.take_bound_multipliers(layout_, warm_start_->z_lower, warm_start_->z_upper, scale,
+                                   least.value_or(0), least ? 0 : mu, iterate);
   } else {
-    kernels.fill(iterate.duals.z, 1);
+    kernels.fill(iterate.duals.z, options_.bound_mult_init_val);
   }
   kernels.measure_iterate(layout_, context_.kkt.jacobian(), mu, iterate);
   return evaluate(iterate.point) && std::isfinite(iterate.errors.dual_sum);
@@ -174,6 +217,11 @@ void ScaledProblem::report(Iterate& iterate, Solution& solution) {
                                     ? iterate.errors.dual * unscale
                                     : iterate.errors.dual_sum;
   solution.complementarity = iterate.errors.greatest_product * unscale;
+  if (options_.honor_original_bounds) {
+    context_.kernels.move_inside(
+        layout_, 0, {numbers_.variables.lower, numbers_.variables.upper, {}},
+        {.relaxation = 0, .push = 0, .fraction = 0.5}, iterate.point.v, iterate.point.distance);
+  }
   solution.primal_infeasibility =
       std::max(solution.primal_infeasibility,
                context_.kernels.furthest_outside(x_of(iterate.point.v), numbers_.variables.lower,

@@ -1,18 +1,20 @@
 #pragma once
 
+#include "oarlock/optimize/solver/options.h"
 #include "oarlock/optimize/solver/problem.h"
 #include "oarlock/optimize/solver/warm_start.h"
 
 namespace oarlock::optimize {
 
-/// The user's model as the method sees it: a minimization, scaled so that no gradient at the start
-/// exceeds 100, with slightly relaxed bounds, and with the derivatives by fixed variables zeroed.
+/// The user's model as the method sees it: a scaled minimization, with slightly relaxed bounds,
+/// and with the derivatives by fixed variables zeroed.
 class ScaledProblem final : public Problem {
  public:
   /// Evaluates the model at its start, moved inside the bounds, to choose the scaling.
   /// `warm_start` may be null.
   ScaledProblem(const Context& context, Evaluator& evaluator, const Structure& structure,
-                const Numbers& numbers, const WarmStart* warm_start, SolveStatistics& statistics);
+                const Numbers& numbers, const SolveOptions& options, const WarmStart* warm_start,
+                SolveStatistics& statistics);
 
   /// Sets up the first iterate, with its derivatives and the given multipliers. Returns
   /// whether everything is finite there.
@@ -34,22 +36,26 @@ class ScaledProblem final : public Problem {
 
   /// The factor on the objective. It is negative for a maximization.
   double objective_scale() const { return objective_scale_; }
+  /// The size of that factor for a start where this is the largest unscaled entry of the gradient.
+  double objective_scale_for(double largest_gradient) const;
   Violation violation(const Point& point) const;
   std::vector<double> variables_on_host(const Point& point) const;
 
-  /// Fills in the solution's vectors and residuals.
+  /// Fills in the solution's vectors and residuals. No step can follow.
   void report(Iterate& iterate, Solution& solution);
 
  private:
   ConstVector x_of(ConstVector v) const { return v.slice(0, layout_.variables); }
   void write_vectors(const Iterate& iterate, Solution& solution);
   void choose_scaling();
+  bool choose_row_scales();
 
   Context context_;
   Evaluator& evaluator_;
   const Structure& structure_;
   const Layout& layout_;
   const Numbers& numbers_;
+  const SolveOptions& options_;
   const WarmStart* warm_start_;
   SolveStatistics& statistics_;
   bool has_starting_multipliers_;

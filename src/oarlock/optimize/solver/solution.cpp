@@ -87,7 +87,9 @@ std::string Solution::summary() const {
   const std::string on_host =
       statistics.host_steps > 0 ? concat(" (steps taken by the host: ", statistics.host_steps, ")")
                                 : "";
-  std::string faults = faulty_rows.empty() ? "" : "\nThe worst rows at the last iterate:\n";
+  std::string faults;
+  if (!objective_fault.empty()) faults += concat("\nAt the last iterate, ", objective_fault, ".\n");
+  if (!faulty_rows.empty()) faults += "\nThe worst rows at the last iterate:\n";
   for (const FaultyRow& row : faulty_rows) faults += concat("  ", row.description, "\n");
   return formatted(
              "Number of Iterations....: %d\n"

@@ -72,7 +72,8 @@ struct FaultyRow {
   double lower = 0;
   double upper = 0;
   bool has_invalid_derivative = false;
-  std::string name{};                 ///< of its block, or empty
+  /// That of its block, or empty. A row that a file has named has that name, and no index.
+  std::string name{};
   std::vector<std::int64_t> index{};  ///< along each axis of its block
   std::string description{};
 };
@@ -121,6 +122,8 @@ struct Solution {
   double complementarity = 0;
   /// After a failure, at most ten: first those with a NaN or infinity, then the most violated.
   std::vector<FaultyRow> faulty_rows;
+  /// After a failure, says whether the objective or a derivative of it is NaN or infinite.
+  std::string objective_fault;
   std::string device;
   double seconds = 0;
   SolveStatistics statistics;

@@ -5,8 +5,8 @@
 namespace oarlock::optimize {
 namespace {
 
-constexpr double kAcceptableComplementarity = 1e-2;
-constexpr double kDiverged = 1e20;
+constexpr double kNearlyFeasible = 1e-4;
+constexpr double kDivergedObjective = 1e20;
 
 }  // namespace
 
@@ -31,14 +31,18 @@ bool Termination::has_diverged(const Iterate& iterate) {
     first_size_ = iterate.errors.largest_variable;
   }
   if (objective >= *first_objective_) return false;
-  if (iterate.errors.largest_variable > std::max(kDiverged, 1e3 * first_size_)) return true;
-  return objective < -kDiverged * std::max(1.0, std::abs(*first_objective_)) &&
+  // A start beyond the threshold has not diverged yet.
+  const double threshold = options_.diverging_iterates_tol;
+  if (iterate.errors.largest_variable > std::max(threshold, 1e3 * first_size_)) return true;
+  return objective < -std::max(kDivergedObjective, threshold) *
+                         std::max(1.0, std::abs(*first_objective_)) &&
          problem_.violation(iterate.point).relative <= kFeasible;
 }
 
 bool Termination::is_acceptable(const Iterate& iterate) const {
-  return meets(iterate,
-               {options_.acceptable_tol, 100 * kFeasible, 1e10, kAcceptableComplementarity});
+  return meets(iterate, {options_.acceptable_tol,
+                         std::min(kNearlyFeasible, options_.acceptable_constr_viol_tol),
+                         options_.acceptable_dual_inf_tol, options_.acceptable_compl_inf_tol});
 }
 
 double Termination::complementarity_needed() const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/optimize/model/oracles/estimating_evaluator.h"
 #include "oarlock/optimize/model/oracles/oracle_evaluator.h"
 
 namespace oarlock::optimize {
@@ -18,6 +19,7 @@ Kernels& Workspace::kernels() {
 Evaluator& Workspace::evaluator_for(const Numbers& numbers) {
   if (!evaluator_) {
     evaluator_ = with_oracles(make_evaluator(stream_, program_, device_), stream_, program_);
+    evaluator_ = with_estimate(std::move(evaluator_), stream_, program_);
   }
   evaluator_->restart(numbers.parameters);
   return *evaluator_;

@@ -4,16 +4,18 @@
 #include <cmath>
 #include <numeric>
 
+#include "oarlock/core/error.h"
+#include "oarlock/core/text.h"
 #include "oarlock/optimize/formats/nl/lifting.h"
 #include "oarlock/optimize/formats/nl/shapes.h"
+#include "oarlock/optimize/model/model_data.h"
 
 namespace oarlock::optimize::nl {
 namespace {
 
-/// As in Ipopt, a bound this far out is no bound.
-constexpr double kFarBound = 1e19;
-
-Items with_open_bounds(Items items) {
+/// Without the suffixes and the names.
+Items with_open_bounds(const Items& given) {
+  Items items{given.start, given.lower, given.upper, {}, {}};
   for (Index k = 0; k < items.size(); ++k) {
     if (items.lower[k] == items.upper[k]) continue;
     if (items.lower[k] <= -kFarBound) items.lower[k] = -kInfinity;
@@ -59,6 +61,42 @@ Shapes gather_terms(const Problem& problem, std::span<const Index> lifted) {
   return shapes;
 }
 
+std::string describe_item(const Items& items, Index k, const char* what) {
+  return items.names.empty() ? concat(what, " ", k) : items.names[k];
+}
+
+std::string describe_row(const Problem& problem, Index row) {
+  return row == kObjective ? "the objective" : describe_item(problem.rows, row, "constraint");
+}
+
+/// For each node, a row that uses it, or else kObjective.
+std::vector<Index> rows_of_nodes(const Problem& problem) {
+  std::vector<Index> rows(problem.expressions.size(), kObjective);
+  for (Index row = 0; row < problem.rows.size(); ++row) rows[problem.bodies[row]] = row;
+  for (Index id = problem.expressions.size(); id-- > 0;) {
+    if (rows[id] == kObjective) continue;
+    for (const Index argument : {problem.expressions[id].a, problem.expressions[id].b}) {
+      if (argument != kNone) rows[argument] = rows[id];
+    }
+  }
+  return rows;
+}
+
+/// The user has never seen a lifted node's row and variable, so they are named for where it is
+/// used.
+EntryNames names_of(const Problem& problem, std::span<const Index> lifted) {
+  EntryNames names{problem.variables.names, problem.rows.names};
+  if (lifted.empty()) return names;
+  names.variables.resize(problem.variables.size());
+  names.rows.resize(problem.rows.size());
+  const std::vector<Index> users = rows_of_nodes(problem);
+  for (const Index node : lifted) {
+    names.variables.push_back("a part of " + describe_row(problem, users[node]));
+    names.rows.push_back(names.variables.back());
+  }
+  return names;
+}
+
 /// The block's first `count` entries.
 std::shared_ptr<const BlockInfo> leading(const Handle& block, Index count) {
   auto info = std::make_shared<BlockInfo>(*block.info());
@@ -69,7 +107,23 @@ std::shared_ptr<const BlockInfo> leading(const Handle& block, Index count) {
 
 }  // namespace
 
+std::string describe_crossed_bounds(const Problem& problem) {
+  for (const Items* const items : {&problem.variables, &problem.rows}) {
+    for (Index k = 0; k < items->size(); ++k) {
+      const double lower = items->lower[k];
+      const double upper = items->upper[k];
+      if (lower < upper || (lower == upper && std::isfinite(lower))) continue;
+      return concat("crossed bounds: no value of ",
+                    describe_item(*items, k, items == &problem.rows ? "constraint" : "variable"),
+                    " lies between ", lower, " and ", upper);
+    }
+  }
+  return "";
+}
+
 NlModel build(const Problem& problem, const Device& device) {
+  const std::string crossed = describe_crossed_bounds(problem);
+  if (!crossed.empty()) throw FormatError(concat(problem.source, ": ", crossed));
   std::vector<Index> roots = problem.bodies;
   if (problem.objective != kNone) roots.push_back(problem.objective);
   const std::vector<Index> lifted = choose_lifted(problem.expressions, roots);
@@ -81,7 +135,17 @@ NlModel build(const Problem& problem, const Device& device) {
   const Block all_variables =
       core.add_var(variables.size(), {variables.start, variables.lower, variables.upper, "x"});
   const Constraint all_rows = core.add_con(0, Range(rows.size()), {rows.lower, rows.upper, "rows"});
-  gather_terms(problem, lifted).emit(core, all_variables, all_rows);
+  const auto names = std::make_shared<EntryNames>(names_of(problem, lifted));
+  core.data()->entry_names = names;
+  try {
+    gather_terms(problem, lifted).emit(core, all_variables, all_rows);
+  } catch (const Shapes::UndefinedTerm& term) {
+    const Index row = term.row;
+    throw FormatError(
+        concat(problem.source, ": the constants in ",
+               row < problem.rows.size() ? describe_row(problem, row) : names->rows[row],
+               " work out to NaN"));
+  }
 
   Model model(core);
   for (double& dual : rows.start) dual *= dual_sign(problem);

@@ -5,7 +5,10 @@
 
 namespace oarlock::optimize::nl {
 
-/// Throws std::invalid_argument for crossed bounds.
+/// Names the first variable or row whose bounds leave it no value. Empty if there is none.
+std::string describe_crossed_bounds(const Problem& problem);
+
+/// Throws FormatError for crossed bounds, and for constants that work out to NaN.
 NlModel build(const Problem& problem, const Device& device);
 
 /// Turns AMPL's dual values into multipliers, and back.

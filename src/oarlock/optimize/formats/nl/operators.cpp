@@ -38,6 +38,7 @@ Index modulo(Expressions& to, Arguments of) {
 /// It is 0 at 0.
 Index piecewise_linear(Expressions& to, Arguments of) {
   const Index x = of.back();
+  to.mark_defined(x);  // Each piece is a term, which would hold a copy of a large argument.
   Index sum = to.apply(Op::kMultiply, of[0], x);
   for (std::size_t k = 1; k + 2 < of.size(); k += 2) {
     const Index beyond = excess(to, std::array{x, of[k]});

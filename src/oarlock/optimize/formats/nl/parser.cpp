@@ -6,6 +6,7 @@
 #include "oarlock/core/text.h"
 #include "oarlock/optimize/formats/nl/header.h"
 #include "oarlock/optimize/formats/nl/operators.h"
+#include "oarlock/optimize/formats/text_file.h"
 
 namespace oarlock::optimize::nl {
 namespace {
@@ -20,6 +21,9 @@ class Parser {
         objectives_(header_.objectives, kNone),
         defined_(header_.defined_variables, kNone) {
     problem_.expressions = Expressions(header_.variables);
+    problem_.source = source;
+    problem_.objectives = header_.objectives;
+    problem_.defined_variables = header_.defined_variables;
     problem_.variables.start.resize(header_.variables);
     problem_.rows.start.resize(header_.rows);
     problem_.bodies.resize(header_.rows, kNone);
@@ -224,12 +228,16 @@ class Parser {
     if (name == "sosno" || name == "sos") scanner_.fail("special ordered sets are not supported");
     scanner_.end_line();
     const std::array owners = {header_.variables, header_.rows, header_.objectives, 1};
+    Suffixes of_problem;
+    const std::array kept = {&problem_.variables.suffixes, &problem_.rows.suffixes,
+                             &problem_.objective_suffixes, &of_problem};
+    auto& entries = (*kept[kind & kOwnerBits])[name];
     for (Index k = 0; k < count; ++k) {
       const Index item = scanner_.index(owners[kind & kOwnerBits], "entry");
       const bool is_real = (kind & kRealBit) != 0 || !scanner_.is_binary();
       const double value = is_real ? scanner_.real() : static_cast<double>(scanner_.integer());
       scanner_.end_line();
-      if ((kind & kOwnerBits) == 0) problem_.variable_suffixes[name].emplace_back(item, value);
+      entries.emplace_back(item, value);
     }
   }
 
@@ -237,7 +245,7 @@ class Parser {
     constexpr std::size_t kLongestName = 100;
     // Its number, its type and how many arguments it takes.
     for (int k = 0; k < 3; ++k) scanner_.integer();
-    const std::string_view name = scanner_.name().substr(0, kLongestName);
+    const std::string name = printable(scanner_.name().substr(0, kLongestName));
     scanner_.fail(concat("imported functions are not supported, and the model has '", name, "'"));
   }
 

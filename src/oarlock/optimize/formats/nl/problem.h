@@ -12,11 +12,17 @@ namespace oarlock::optimize::nl {
 /// The row of the objective's terms.
 inline constexpr Index kObjective = kNone;
 
+/// As in Ipopt, a bound this far out is no bound.
+inline constexpr double kFarBound = 1e19;
+
 struct LinearTerm {
   Index row;
   Index variable;
   double coefficient;
 };
+
+/// The entries of each suffix, by its name.
+using Suffixes = std::map<std::string, std::vector<std::pair<Index, double>>, std::less<>>;
 
 /// Starts and bounds, of the variables or of the rows. A row starts at a dual value, in AMPL's
 /// sign.
@@ -26,10 +32,14 @@ struct Items {
   std::vector<double> start;
   std::vector<double> lower;
   std::vector<double> upper;
+  Suffixes suffixes;
+  /// Empty unless a file beside the problem's gives them.
+  std::vector<std::string> names;
 };
 
 /// What a .nl file says. Of several objectives it keeps the first.
 struct Problem {
+  std::string source;  ///< names the file in messages
   /// Numbers of the first line, which the answer must repeat.
   std::vector<int> options;
   double bound_tolerance = 0;
@@ -41,8 +51,9 @@ struct Problem {
   Index objective = kNone;    ///< the nonlinear part, if there is an objective
   std::vector<Index> bodies;  ///< the nonlinear part of each row
   std::vector<LinearTerm> linear_terms;
-  /// The entries of each suffix on the variables, by its name.
-  std::map<std::string, std::vector<std::pair<Index, double>>, std::less<>> variable_suffixes;
+  Suffixes objective_suffixes;
+  Index objectives = 0;
+  Index defined_variables = 0;
 };
 
 /// Whether the first line carries `bound_tolerance`.

@@ -139,7 +139,18 @@ void Shapes::end_term() {
 }
 
 void Shapes::emit(Core& core, const Block& variables, const Constraint& rows) const {
-  for (const Group& group : groups_) emit(group, core, variables, rows);
+  for (const Group& group : groups_) {
+    try {
+      emit(group, core, variables, rows);
+    } catch (const std::invalid_argument&) {
+      // With no NaN among the numbers, it came from constants that all the terms share.
+      const auto& numbers = group.numbers;
+      const auto nan = std::ranges::find_if(numbers, [](double each) { return std::isnan(each); });
+      const std::size_t place = nan == numbers.end() ? 0 : nan - numbers.begin();
+      const std::size_t term = place / (numbers.size() / group.terms);
+      throw UndefinedTerm{group.indices[term * (group.indices.size() / group.terms)]};
+    }
+  }
 }
 
 void Shapes::emit(const Group& group, Core& core, const Block& variables, const Constraint& rows) {

@@ -23,7 +23,12 @@ class Shapes {
   /// The same for a node that a variable stands for everywhere else.
   void add_definition(Index row, Index node);
 
-  /// One pattern for each shape.
+  /// The constants of a term of this row work out to NaN, as in log(-1).
+  struct UndefinedTerm {
+    Index row;
+  };
+
+  /// One pattern for each shape. Throws UndefinedTerm.
   void emit(Core& core, const Block& variables, const Constraint& rows) const;
 
  private:

@@ -14,6 +14,10 @@ constexpr double kShortestSecant = 1e-13;
 /// An update divides by the product of two vectors only if their cosine is at least this.
 constexpr double kLeastCosine = 1e-3;
 
+bool has_dense_secants(const PlacedOracle& placed) {
+  return placed.hessian_source == PlacedOracle::HessianSource::kDenseSecants;
+}
+
 double secant_dot(Oracle::In a, Oracle::In b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
@@ -26,16 +30,24 @@ double cosine_between(Oracle::In a, Oracle::In b) {
 
 }  // namespace
 
-SecantHessian::SecantHessian(const PlacedOracle& placed)
-    : placed_(placed),
-      memory_(placed.hessian_source == PlacedOracle::HessianSource::kDenseSecants ? kDenseMemory
-                                                                                  : kLowRankMemory),
+SecantHessian::SecantHessian(std::span<const Index> variables, const Oracle::Positions& jacobian,
+                             std::size_t memory)
+    : active_inputs_(variables),
+      jacobian_pattern_(jacobian),
+      memory_(memory),
+      variables_(variables.begin(), variables.end()),
       vectors_(2 * memory_) {
-  const Array<Index>& active = placed.active_inputs;
-  for (const Index input : active) variables_.push_back(placed.variables[input]);
-  for (const auto& position : placed.jacobian) {
-    place_of_entry_.push_back(std::ranges::lower_bound(active, position.column) - active.begin());
+  for (const auto& position : jacobian) {
+    place_of_entry_.push_back(std::ranges::lower_bound(variables, position.column) -
+                              variables.begin());
   }
+}
+
+SecantHessian::SecantHessian(const PlacedOracle& placed)
+    : SecantHessian(placed.active_inputs, placed.jacobian,
+                    has_dense_secants(placed) ? kDenseMemory : kLowRankMemory) {
+  is_dense_ = has_dense_secants(placed);
+  for (Index& input : variables_) input = placed.variables[input];
 }
 
 void SecantHessian::forget() {
@@ -47,16 +59,14 @@ void SecantHessian::estimate(In x, In jacobian, In y, Oracle::Out entries,
                              std::vector<RankOneTerm>& rest) {
   record(x, jacobian);
   rebuild(y);
-  if (placed_.hessian_source == PlacedOracle::HessianSource::kDenseSecants) {
-    return write_dense(entries);
-  }
+  if (is_dense_) return write_dense(entries);
   std::ranges::fill(entries, diagonal_);
   rest.insert(rest.end(), terms_.begin(), terms_.end());
 }
 
 void SecantHessian::record(In x, In jacobian) {
   if (!std::isfinite(secant_dot(jacobian, jacobian))) return;
-  const Array<Index>& active = placed_.active_inputs;
+  const std::span<const Index> active = active_inputs_;
   if (!last_x_.empty()) {
     double size = kShortestSecant;  // so that the square of a step cannot underflow
     double moved = 0;
@@ -85,7 +95,7 @@ void SecantHessian::record(In x, In jacobian) {
 void SecantHessian::find_gradient_change(const Secant& secant, In y) {
   change_.assign(variables_.size(), 0);
   for (std::size_t k = 0; k < place_of_entry_.size(); ++k) {
-    change_[place_of_entry_[k]] += y[placed_.jacobian[k].row] * secant.jacobian_change[k];
+    change_[place_of_entry_[k]] += y[jacobian_pattern_[k].row] * secant.jacobian_change[k];
   }
 }
 

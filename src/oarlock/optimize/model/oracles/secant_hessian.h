@@ -5,8 +5,8 @@
 
 namespace oarlock::optimize {
 
-/// A limited-memory quasi-Newton estimate of the Hessian of yᵀc, for one oracle: a multiple of the
-/// identity, updated by the last few steps. It must not outlive `placed`.
+/// A limited-memory quasi-Newton estimate of the Hessian of yᵀc, for one oracle or a whole model: a
+/// multiple of the identity, updated by the last few steps. It must not outlive its arguments.
 ///
 /// It keeps each step's change of the whole Jacobian, so old steps stay true when y changes, as it
 /// does abruptly in restoration.
@@ -15,6 +15,10 @@ class SecantHessian {
   using In = Oracle::In;
 
   explicit SecantHessian(const PlacedOracle& placed);
+  /// A low-rank one over some of a model's variables, which ascend and hold every column of the
+  /// pattern. Its x is the model's whole vector.
+  SecantHessian(std::span<const Index> variables, const Oracle::Positions& jacobian,
+                std::size_t memory);
 
   void forget();
 
@@ -36,8 +40,10 @@ class SecantHessian {
   void add_term(double weight, In vector);
   void write_dense(Oracle::Out entries) const;
 
-  const PlacedOracle& placed_;
+  std::span<const Index> active_inputs_;
+  const Oracle::Positions& jacobian_pattern_;
   std::size_t memory_;
+  bool is_dense_ = false;
   Array<Index> variables_;       // the model's, for each active input
   Array<Index> place_of_entry_;  // among the active inputs, for each entry of the Jacobian
 

@@ -36,8 +36,8 @@ double CpuKernels::furthest_outside(ConstVector values, ConstVector lower, Const
   return accumulate(values.size(), 0.0, body, worse);
 }
 
-void CpuKernels::move_inside(const Layout& layout, Index first, const Limits& limits, double push,
-                             Vector v, Vector distance) {
+void CpuKernels::move_inside(const Layout& layout, Index first, const Limits& limits,
+                             const Margins& margins, Vector v, Vector distance) {
   const EntryBounds* const entry_bounds = cpu_data(layout.entry_bounds) + first;
   Bound* const bounds = cpu_data(layout.bounds);
   double* const values = cpu_data(v) + first;
@@ -52,12 +52,14 @@ void CpuKernels::move_inside(const Layout& layout, Index first, const Limits& li
       value = scale * lower;
       return;
     }
-    lower = scale * (lower - kRelaxation * size_of(lower));
-    upper = scale * (upper + kRelaxation * size_of(upper));
-    const double gap = upper - lower;
-    if (own.lower != kNone) value = std::max(value, lower + push * std::min(size_of(lower), gap));
+    lower = scale * (own.lower == kNone ? lower : lower - margins.relaxation * size_of(lower));
+    upper = scale * (own.upper == kNone ? upper : upper + margins.relaxation * size_of(upper));
+    const auto margin_at = [&](double bound) {
+      return std::min(margins.push * size_of(bound), margins.fraction * (upper - lower));
+    };
+    if (own.lower != kNone) value = std::max(value, lower + margin_at(lower));
     if (own.upper != kNone) {
-      value = std::min(value, upper - push * std::min(size_of(upper), gap));
+      value = std::min(value, upper - margin_at(upper));
       bounds[own.upper].value = upper;
       distances[own.upper] = upper - value;
     }
@@ -69,7 +71,7 @@ void CpuKernels::move_inside(const Layout& layout, Index first, const Limits& li
 }
 
 void CpuKernels::take_bound_multipliers(const Layout& layout, ConstVector z_lower,
-                                        ConstVector z_upper, double factor, double mu,
+                                        ConstVector z_upper, double factor, double least, double mu,
                                         Iterate& iterate) {
   const Bound* const bounds = cpu_data(layout.bounds);
   const double* const distances = cpu_data(iterate.point.distance);
@@ -80,7 +82,7 @@ void CpuKernels::take_bound_multipliers(const Layout& layout, ConstVector z_lowe
     const double earlier = bound.entry < variables
                                ? factor * cpu_data(bound.sign > 0 ? z_lower : z_upper)[bound.entry]
                                : -bound.sign * y[bound.entry - variables];
-    z[k] = std::max(earlier, mu / distances[k]);
+    z[k] = std::max({earlier, least, mu / distances[k]});
   });
 }
 

@@ -19,15 +19,15 @@ class CpuKernels final : public Kernels {
   void divide(ConstVector a, ConstVector b, Vector out) override;
   void zero_at(BufferView<const Index> places, Vector values) override;
   double largest(ConstVector values) override;
-  bool choose_row_scales(ConstVector jacobian, Vector out) override;
+  bool choose_row_scales(const GradientScaling& scaling, ConstVector jacobian, Vector out) override;
   void scale_rows(ConstVector factors, Vector jacobian) override;
 
   bool classify(ConstVector lower, ConstVector upper, BufferView<Index> kinds) override;
   double furthest_outside(ConstVector values, ConstVector lower, ConstVector upper) override;
-  void move_inside(const Layout& layout, Index first, const Limits& limits, double push, Vector v,
-                   Vector distance) override;
+  void move_inside(const Layout& layout, Index first, const Limits& limits, const Margins& margins,
+                   Vector v, Vector distance) override;
   void take_bound_multipliers(const Layout& layout, ConstVector z_lower, ConstVector z_upper,
-                              double factor, double mu, Iterate& iterate) override;
+                              double factor, double least, double mu, Iterate& iterate) override;
   void give_bound_multipliers(const Layout& layout, const Iterate& iterate, double factor,
                               Vector z_lower, Vector z_upper) override;
 

@@ -47,15 +47,16 @@ double CpuKernels::largest(ConstVector values) {
   return accumulate(values.size(), 0.0, body, [](double a, double b) { return std::max(a, b); });
 }
 
-bool CpuKernels::choose_row_scales(ConstVector jacobian, Vector out) {
+bool CpuKernels::choose_row_scales(const GradientScaling& scaling, ConstVector jacobian,
+                                   Vector out) {
   const Index* const starts = jacobian_rows_.starts.data();
-  const auto body = [starts, values = cpu_data(jacobian), to = cpu_data(out)](Index row,
-                                                                              double& least) {
+  const auto body = [scaling, starts, values = cpu_data(jacobian), to = cpu_data(out)](
+                        Index row, double& least) {
     double largest = 0;
     for (Index k = starts[row]; k < starts[row + 1]; ++k) {
       largest = std::max(largest, std::abs(values[k]));
     }
-    to[row] = scale_for(largest);
+    to[row] = scaling.scale_for(largest);
     least = std::min(least, to[row]);
   };
   return accumulate(out.size(), 1.0, body, [](double a, double b) { return std::min(a, b); }) < 1;

@@ -54,8 +54,10 @@ class GpuKernels final : public Kernels {
     return passes_.total("largest", values.size(), values)[0];
   }
 
-  bool choose_row_scales(ConstVector jacobian, Vector out) override {
-    return passes_.total("choose_row_scales", out.size(), row_starts_, jacobian, out)[0] < 1;
+  bool choose_row_scales(const GradientScaling& scaling, ConstVector jacobian,
+                         Vector out) override {
+    return passes_.total("choose_row_scales", out.size(), row_starts_, jacobian,
+                         scaling.largest_gradient, scaling.smallest_scale, out)[0] < 1;
   }
 
   void scale_rows(ConstVector factors, Vector jacobian) override {
@@ -71,16 +73,17 @@ class GpuKernels final : public Kernels {
     return totals[1] > 0 ? std::numeric_limits<double>::quiet_NaN() : totals[0];
   }
 
-  void move_inside(const Layout& layout, Index first, const Limits& limits, double push, Vector v,
-                   Vector distance) override {
+  void move_inside(const Layout& layout, Index first, const Limits& limits, const Margins& margins,
+                   Vector v, Vector distance) override {
     passes_.run("move_inside", limits.lower.size(), first, layout.entry_bounds, limits.lower,
-                limits.upper, limits.scale, limits.scale.size(), push, layout.bounds, v, distance);
+                limits.upper, limits.scale, limits.scale.size(), margins.relaxation, margins.push,
+                margins.fraction, layout.bounds, v, distance);
   }
 
   void take_bound_multipliers(const Layout& layout, ConstVector z_lower, ConstVector z_upper,
-                              double factor, double mu, Iterate& iterate) override {
+                              double factor, double least, double mu, Iterate& iterate) override {
     passes_.run("take_bound_multipliers", layout.bounds.size(), layout.variables, layout.bounds,
-                z_lower, z_upper, iterate.duals.y, iterate.point.distance, factor, mu,
+                z_lower, z_upper, iterate.duals.y, iterate.point.distance, factor, least, mu,
                 iterate.duals.z);
   }
 

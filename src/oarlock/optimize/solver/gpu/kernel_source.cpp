@@ -46,11 +46,12 @@ std::string vector_passes() {
          pass_source("largest", "const double values[]",
                      "most = values[k] != values[k] ? INFINITE : fmax(most, fabs(values[k]));",
                      {{"most", kMaximum}}) +
-         pass_source("choose_row_scales",
-                     "const int starts[], const double jacobian[], double factors[]", R"(
+         pass_source("choose_row_scales", R"(const int starts[], const double jacobian[],
+      double largest_gradient, double smallest_scale, double factors[])",
+                     R"(
     double most = 0.0;
     for (int at = starts[k]; at < starts[k + 1]; ++at) most = fmax(most, fabs(jacobian[at]));
-    factors[k] = most <= LARGEST_GRADIENT ? 1.0 : fmax(LARGEST_GRADIENT / most, SMALLEST_SCALE);
+    factors[k] = most <= largest_gradient ? 1.0 : fmax(largest_gradient / most, smallest_scale);
     least = fmin(least, factors[k]);)",
                      {{"least", kMinimum}}) +
          pass_source(
@@ -76,8 +77,8 @@ std::string bound_passes() {
                      {{"worst", kMaximum}, {"undefined", kSum}}) +
 
          pass_source("move_inside", R"(int first, const int entry_bounds[], const double lower[],
-      const double upper[], const double factors[], int factor_count, double share,
-      double bound_values[], double v[], double distances[])",
+      const double upper[], const double factors[], int factor_count, double relaxation,
+      double size_share, double gap_share, double bound_values[], double v[], double distances[])",
                      R"(
     int entry = first + k;
     double factor = factor_count == 0 ? 1.0 : factors[k];
@@ -85,11 +86,11 @@ std::string bound_passes() {
       v[entry] = factor * lower[k];
       return;
     }
-    double low = factor * (lower[k] - RELAXATION * size_of(lower[k]));
-    double high = factor * (upper[k] + RELAXATION * size_of(upper[k]));
+    double low = factor * (lower[k] - (lower_of(entry) < 0 ? 0.0 : relaxation * size_of(lower[k])));
+    double high = factor * (upper[k] + (upper_of(entry) < 0 ? 0.0 : relaxation * size_of(upper[k])));
     double value = v[entry];
-    double least = low + share * fmin(size_of(low), high - low);
-    double most = high - share * fmin(size_of(high), high - low);
+    double least = low + fmin(size_share * size_of(low), gap_share * (high - low));
+    double most = high - fmin(size_share * size_of(high), gap_share * (high - low));
     if (lower_of(entry) >= 0 && value < least) value = least;
     if (upper_of(entry) >= 0) {
       if (value > most) value = most;
@@ -104,12 +105,12 @@ std::string bound_passes() {
 
          pass_source("take_bound_multipliers", R"(int variables, const int bound_words[],
       const double z_lower[], const double z_upper[], const double y[], const double distances[],
-      double factor, double mu, double z[])",
+      double factor, double least, double mu, double z[])",
                      R"(
     int entry = bound_entry(k);
     double earlier = entry >= variables ? -bound_sign(k) * y[entry - variables]
                    : factor * (bound_sign(k) > 0.0 ? z_lower[entry] : z_upper[entry]);
-    z[k] = fmax(earlier, mu / distances[k]);)") +
+    z[k] = fmax(fmax(earlier, least), mu / distances[k]);)") +
 
          pass_source("give_bound_multipliers",
                      R"(const int entry_bounds[], const double lagrangian[],
@@ -351,16 +352,14 @@ std::string constant(const char* name, double value) {
 }  // namespace
 
 std::string interior_point_source() {
-  static const std::string source =
-      concat(reduction_prelude(), constant("DAMPING", kDamping),
-             constant("MULTIPLIER_SPREAD", kMultiplierSpread),
-             constant("RESOLVABLE_DISTANCE", kResolvableDistance),
-             constant("SMALLEST_PIVOT", kSmallestPivot), constant("INFINITE_BOUND", kInfiniteBound),
-             constant("RELAXATION", kRelaxation), constant("LARGEST_GRADIENT", kLargestGradient),
-             constant("SMALLEST_SCALE", kSmallestScale), define("HAS_LOWER", kHasLower),
-             define("HAS_UPPER", kHasUpper), define("FIXED_VALUE", kFixedValue),
-             define("CROSSED", kCrossed), kMacros, vector_passes(), bound_passes(), point_passes(),
-             reducing_passes(), expanding_passes(), restoration_passes());
+  static const std::string source = concat(
+      reduction_prelude(), constant("DAMPING", kDamping),
+      constant("MULTIPLIER_SPREAD", kMultiplierSpread),
+      constant("RESOLVABLE_DISTANCE", kResolvableDistance),
+      constant("SMALLEST_PIVOT", kSmallestPivot), constant("INFINITE_BOUND", kInfiniteBound),
+      define("HAS_LOWER", kHasLower), define("HAS_UPPER", kHasUpper),
+      define("FIXED_VALUE", kFixedValue), define("CROSSED", kCrossed), kMacros, vector_passes(),
+      bound_passes(), point_passes(), reducing_passes(), expanding_passes(), restoration_passes());
   return source;
 }
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+
+#include "oarlock/optimize/solver/workspace.h"
+
+namespace oarlock::optimize {
+
+/// A derivative that is NaN or infinite.
+struct InvalidDerivative {
+  Index variable;
+  Index second_variable = kNone;  ///< of a second derivative
+};
+
+/// One for each row that has any. The objective's row is kNone. Those by fixed variables, which the
+/// solver does not use, are left out.
+using InvalidDerivatives = std::map<Index, InvalidDerivative>;
+
+/// The evaluator and the structure are the workspace's.
+InvalidDerivatives invalid_first_derivatives(Workspace& workspace, Evaluator& evaluator,
+                                             const Structure& structure, ConstVector x);
+/// An oracle gives only a sum over its rows, so each of them that has the variable is suspected.
+InvalidDerivatives invalid_second_derivatives(Workspace& workspace, Evaluator& evaluator,
+                                              const Structure& structure, ConstVector x);
+
+template <class T>
+Array<T> fetched_from(Stream& stream, BufferView<const T> values) {
+  Array<T> on_host(values.size());
+  stream.download(values, std::span(on_host));
+  return on_host;
+}
+
+}  // namespace oarlock::optimize
