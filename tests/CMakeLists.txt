@@ -24,6 +24,10 @@ endforeach()
 # Built here for the linter. The benchmark compiles it for the machine that it runs on.
 add_library(read_memory OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/read_memory.cpp)
 
+# Built here for the linter. tools/fuzz compiles them with Clang.
+add_library(fuzzers OBJECT EXCLUDE_FROM_ALL fuzz/matpower_fuzzer.cpp fuzz/nl_fuzzer.cpp)
+target_link_libraries(fuzzers PRIVATE oarlock_optimize)
+
 # The benchmark builds it when it needs it.
 add_executable(zone_factorization EXCLUDE_FROM_ALL
   ${PROJECT_SOURCE_DIR}/bench/zone_factorization.cpp)
