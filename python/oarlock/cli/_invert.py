@@ -15,6 +15,7 @@ from oarlock.cli import _arguments, _exit
 _CONVENTIONS = {"plus": "exp(+iwt)", "minus": "exp(-iwt)"}
 _SOURCES = {"file": "from the file", "data": "chosen from the waves", "user": "as asked"}
 _MOST_PRINTED_REGIONS = 20
+_RUN_FILE_OPTIONS = {"run", "inputs", "out", "resume", "overwrite", "device", "threads"}
 
 
 def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -33,9 +34,10 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
         nargs="+",
         type=Path,
         help="complex displacement: NIfTI with its JSON sidecar, or a MATLAB file of"
-        " Sentinel's or Dartmouth's. Several on one grid are fitted together",
+        " Sentinel's or Dartmouth's. Several on one grid are fitted together. Or one run"
+        " file, which ends in .dat",
     )
-    add("--out", metavar="DIR", type=Path, required=True, help="the folder for the results")
+    add("--out", metavar="DIR", type=Path, help="the folder for the results; a run file has one")
     add("--mask", type=Path, help="not 0 in tissue (default: the mask that comes with the scan)")
     add("--labels", type=Path, help="an image of whole numbers: the regions for the statistics")
     add("--resume", action="store_true", help="go on from the last finished sweep in DIR")
@@ -56,7 +58,6 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     add(
         "--schedule",
         choices=("gauss-newton", "classic"),
-        default="gauss-newton",
         help="classic is far slower, and is for comparing with older results",
     )
     add("--sweeps", metavar="N", type=int, help="passes over the tissue (default: the schedule's)")
@@ -107,50 +108,70 @@ def _print_medians(summary: Mapping[str, Any]) -> None:
         print(f"and {len(regions) - _MOST_PRINTED_REGIONS} more labels in summary.json")
 
 
+def _is_run_file(options: argparse.Namespace) -> bool:
+    """Also refuses what does not go with the kind of input."""
+    if not any(path.suffix.lower() == ".dat" for path in options.inputs):
+        if options.out is None:
+            raise ValueError("give --out DIR, the folder for the results")
+        return False
+    if len(options.inputs) > 1:
+        raise ValueError("a run file names its own scans, so it must be the only input")
+    for name, value in vars(options).items():
+        if name not in _RUN_FILE_OPTIONS and value is not None:
+            flag = "--" + name.replace("_", "-")
+            raise ValueError(f"{flag} does not go with a run file, which has its own settings")
+    return True
+
+
 def _run(options: argparse.Namespace) -> int:
+    is_run_file = _is_run_file(options)
     require_extra("elastography")
     from oarlock import elastography
     from oarlock.cli._progress import showing_progress
 
-    name = options.device.lower()
-    if name not in ("auto", "cpu", "serial"):
-        raise ValueError(f"the inversion runs only on auto, cpu or serial, not on {options.device}")
-    # The inversion takes the CPU for auto, so it need not look for GPUs.
-    device = oarlock.Device("cpu" if name == "auto" else name)
     if options.threads is not None:
         oarlock.set_num_threads(options.threads)
-    exam = elastography.load_exam(
-        options.inputs,
-        options.mask,
-        labels=options.labels,
-        frequency=options.frequency,
-        density=options.density,
-        components=options.components,
-        time_convention=_CONVENTIONS.get(options.time_convention),
-    )
-    for record in exam.inputs:
-        _print_reading(record)
-    early = [warning.message for warning in exam.warnings]
-    _warn(early)
-
+    early: list[str] = []
     try:
         with showing_progress("Inverting") as on_progress:
-            summary = elastography.invert_exam(
-                exam,
-                options.out,
-                device=device,
-                schedule=options.schedule,
-                sweeps=options.sweeps,
-                resume=options.resume,
-                overwrite=options.overwrite,
-                on_progress=on_progress,
-            )
+            common = {
+                "device": options.device,
+                "client": None,
+                "resume": options.resume,
+                "overwrite": options.overwrite,
+                "on_progress": on_progress,
+            }
+            if is_run_file:
+                from oarlock.cli import _run_file
+
+                summary = _run_file.run(options, common)
+            else:
+                exam = elastography.load_exam(
+                    options.inputs,
+                    options.mask,
+                    labels=options.labels,
+                    frequency=options.frequency,
+                    density=options.density,
+                    components=options.components,
+                    time_convention=_CONVENTIONS.get(options.time_convention),
+                )
+                for record in exam.inputs:
+                    _print_reading(record)
+                early = [warning.message for warning in exam.warnings]
+                _warn(early)
+                summary = elastography.invert_exam(
+                    exam,
+                    options.out,
+                    schedule=options.schedule or "gauss-newton",
+                    sweeps=options.sweeps,
+                    **common,
+                )
     except KeyboardInterrupt:
         print("oarlock: interrupted. Add --resume to go on from the last sweep", file=sys.stderr)
         return _exit.INTERRUPTED
     _warn(each["message"] for each in summary["warnings"] if each["message"] not in early)
     _print_medians(summary)
-    print(
-        f"The maps are in {_arguments.printable(options.out)}. Open report.html there to see them."
-    )
+    if options.out is not None:
+        folder = _arguments.printable(options.out)
+        print(f"The maps are in {folder}. Open report.html there to see them.")
     return _exit.SUCCESS

@@ -33,7 +33,7 @@ def digest(*arrays: NDArray[Any]) -> str:
     return total.hexdigest()
 
 
-def identify(exam: Exam, schedule: str, sweeps: int | None) -> Identity:
+def identify(exam: Exam, schedule: str, sweeps: int | None, plan: Identity) -> Identity:
     """All that the maps depend on, under the names that a message uses."""
     return {
         "version of oarlock": oarlock.__version__,
@@ -44,6 +44,7 @@ def identify(exam: Exam, schedule: str, sweeps: int | None) -> Identity:
         "density": exam.density,
         "schedule": schedule,
         "number of sweeps": DEFAULT_SWEEPS.get(schedule) if sweeps is None else int(sweeps),
+        **json.loads(json.dumps(plan)),  # as it will be read back, with lists for tuples
     }
 
 

@@ -15,7 +15,13 @@ from oarlock.elastography._summary import QUANTITIES
 CHECKPOINT = "checkpoint.npz"
 REPORT = "report.html"
 SUMMARY = "summary.json"
-RESULTS = (*(f"{name}.nii.gz" for name in QUANTITIES), REPORT, SUMMARY)
+
+
+def map_file(quantity: str) -> str:
+    return f"{quantity}.nii.gz"
+
+
+RESULTS = (*map(map_file, QUANTITIES), REPORT, SUMMARY)
 
 
 @contextlib.contextmanager

@@ -22,20 +22,73 @@ Images = Mapping[str, NDArray[np.float32]]
 class Quantity(NamedTuple):
     title: str
     unit: str | None
+    meaning: str
 
 
-# By the name of the file, and of the key in the summary.
+_SHEAR_MAPS = {
+    "stiffness": Quantity(
+        "Shear stiffness",
+        "Pa",
+        "2|G|² / (G′ + |G|): the density times the square of the waves' speed.",
+    ),
+    "storage_modulus": Quantity(
+        "Storage modulus", "Pa", "G′, the elastic part of the shear modulus G."
+    ),
+    "loss_modulus": Quantity("Loss modulus", "Pa", "G″, its viscous part."),
+    "damping_ratio": Quantity("Damping ratio", None, "G″ / 2G′."),
+}
+_SIGNAL = Quantity(
+    "OSS-SNR",
+    None,
+    "The octahedral shear strain of the motion over that of its noise. Under 3, the signal is too"
+    " weak.",
+)
+_REAL_PROPERTIES = {
+    "shear_anisotropy": Quantity(
+        "Shear anisotropy", None, "φ: the shear modulus along the fibres is G(1 + φ)."
+    ),
+    "tensile_anisotropy": Quantity(
+        "Tensile anisotropy",
+        None,
+        "ζ: Young's modulus along the fibres is 1 + ζ times that across them.",
+    ),
+    "exponent": Quantity(
+        "Power-law exponent", None, "α: the moduli grow as the frequency to this power."
+    ),
+}
+_COMPLEX_PROPERTIES = {
+    "bulk_modulus": "Bulk modulus",
+    "shear_modulus_13": "Shear modulus 13",
+    "shear_modulus_23": "Shear modulus 23",
+    "youngs_modulus_1": "Young's modulus 1",
+    "youngs_modulus_2": "Young's modulus 2",
+    "youngs_modulus_3": "Young's modulus 3",
+    "axial_youngs_modulus": "Axial Young's modulus",
+    "transverse_youngs_modulus": "Transverse Young's modulus",
+}
+
+# Every map of any model, by the name of its file and of its key in the summary.
 QUANTITIES = {
-    "stiffness": Quantity("Shear stiffness", "Pa"),
-    "storage_modulus": Quantity("Storage modulus", "Pa"),
-    "loss_modulus": Quantity("Loss modulus", "Pa"),
-    "damping_ratio": Quantity("Damping ratio", None),
-    "oss_snr": Quantity("OSS-SNR", None),
+    **_SHEAR_MAPS,
+    **_REAL_PROPERTIES,
+    **{
+        f"{name}_{part}": Quantity(f"{title}, {part}", "Pa", meaning)
+        for name, title in _COMPLEX_PROPERTIES.items()
+        for part, meaning in (("storage", "Its elastic part."), ("loss", "Its viscous part."))
+    },
+    "oss_snr": _SIGNAL,
 }
 
 
 def images_of(exam: Exam, maps: Maps) -> Images:
-    found = {name: exam._snr if name == "oss_snr" else getattr(maps, name) for name in QUANTITIES}
+    found = {name: getattr(maps, name) for name in _SHEAR_MAPS}
+    for name, values in maps.properties.items():
+        if name in _COMPLEX_PROPERTIES:
+            found[f"{name}_storage"] = values.real
+            found[f"{name}_loss"] = np.where(np.isnan(values), np.nan, values.imag)
+        else:
+            found[name] = values
+    found["oss_snr"] = exam._snr
     return {name: np.ascontiguousarray(image, np.float32) for name, image in found.items()}
 
 
@@ -83,7 +136,7 @@ def summarize(
         },
         "settings": dict(maps.settings),
         "convergence": [dict(record) for record in maps.history],
-        "units": {name: quantity.unit for name, quantity in QUANTITIES.items()},
+        "units": {name: QUANTITIES[name].unit for name in images},
         "tissue": _region(images, np.flatnonzero(exam.mask)),
         "regions": _labelled_regions(exam, images),
         "fingerprint": fingerprint,

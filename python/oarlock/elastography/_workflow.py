@@ -6,9 +6,11 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
 
 from oarlock import Device
 from oarlock._output import replace_file, to_json
@@ -16,6 +18,10 @@ from oarlock.elastography import _checkpoint, _folder, _quality, _report, _summa
 from oarlock.elastography._exam import Exam
 from oarlock.elastography._formats import nifti
 from oarlock.elastography._inversion import Maps, invert
+from oarlock.elastography._settings import Regularization, Tissue, Zones
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 def _fingerprint(exam: Exam, identity: _checkpoint.Identity) -> str:
@@ -25,18 +31,22 @@ def _fingerprint(exam: Exam, identity: _checkpoint.Identity) -> str:
 
 def _finished_summary(folder: Path, fingerprint: str) -> dict[str, Any] | None:
     """The summary, if the folder has all the results of this very run."""
-    if not all((folder / name).exists() for name in _folder.RESULTS):
-        return None
     try:
-        summary = json.loads((folder / _folder.SUMMARY).read_bytes())
-    except ValueError:
+        summary: dict[str, Any] = json.loads((folder / _folder.SUMMARY).read_bytes())
+        names = [_folder.REPORT, *map(_folder.map_file, summary["units"])]
+        is_of_this_run = summary["fingerprint"] == fingerprint
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
         return None
-    return (
-        summary if isinstance(summary, dict) and summary.get("fingerprint") == fingerprint else None
-    )
+    return summary if is_of_this_run and all((folder / name).exists() for name in names) else None
 
 
-def _write_results(folder: Path, exam: Exam, maps: Maps, fingerprint: str) -> dict[str, Any]:
+def _write_results(
+    folder: Path,
+    exam: Exam,
+    maps: Maps,
+    fingerprint: str,
+    on_maps: Callable[[Maps], object] | None,
+) -> dict[str, Any]:
     """A folder has a summary only when its results are whole and of one run."""
     images = _summary.images_of(exam, maps)
     notices = _quality.of_maps(maps, exam.scans, exam.mask, exam.labels, exam.density)
@@ -45,10 +55,16 @@ def _write_results(folder: Path, exam: Exam, maps: Maps, fingerprint: str) -> di
     page = _report.render(exam, images, summary)
 
     (folder / _folder.SUMMARY).unlink(missing_ok=True)
-    for name, image in images.items():
-        description = ", ".join(filter(None, _summary.QUANTITIES[name]))
-        replace_file(folder / f"{name}.nii.gz", nifti.encode(image, exam._header, description))
+    for name, (title, unit, _) in _summary.QUANTITIES.items():
+        path = folder / _folder.map_file(name)
+        if name in images:
+            description = f"{title}, {unit}" if unit else title
+            replace_file(path, nifti.encode(images[name], exam._header, description))
+        else:
+            path.unlink(missing_ok=True)  # it is left from a run with another model
     replace_file(folder / _folder.REPORT, page)
+    if on_maps is not None:
+        on_maps(maps)
     replace_file(folder / _folder.SUMMARY, text + "\n")
     return summary
 
@@ -57,24 +73,36 @@ def invert_exam(
     exam: Exam,
     out: str | os.PathLike[str],
     *,
-    device: Device | str | None = None,
+    device: Device | str | Sequence[Device | str] | None = None,
     schedule: str = "gauss-newton",
     sweeps: int | None = None,
+    tissue: Tissue | None = None,
+    zones: Zones | None = None,
+    regularization: Regularization | None = None,
+    start: Mapping[str, ArrayLike] | None = None,
+    hold: Collection[str] = (),
+    client: Client | None = None,
     resume: bool = False,
     overwrite: bool = False,
     on_progress: Callable[[float], object] | None = None,
+    on_maps: Callable[[Maps], object] | None = None,
 ) -> dict[str, Any]:
     """Writes an exam's maps, summary.json and report.html to a folder, and returns the summary.
 
     A checkpoint is kept there after each sweep. With `resume`, a run goes on from it, starts if
     there is none, and does nothing if it has finished. Earlier results, or a checkpoint that is not
-    resumed, raise FileExistsError unless `overwrite` is set. The other arguments are `invert`'s.
+    resumed, raise FileExistsError unless `overwrite` is set. `on_maps` gets the `Maps` just before
+    summary.json is written, so a run is not finished until it has returned. The other arguments are
+    `invert`'s.
     """
+    from oarlock.elastography import _plan
+
     if not isinstance(exam, Exam):
         raise TypeError(f"invert_exam: it takes what load_exam returns, not {type(exam).__name__}")
     folder = Path(out)
     checkpoint = folder / _folder.CHECKPOINT
-    identity = _checkpoint.identify(exam, schedule, sweeps)
+    plan = _plan.describe(tissue, zones, regularization, start, hold)
+    identity = _checkpoint.identify(exam, schedule, sweeps, plan)
     fingerprint = _fingerprint(exam, identity)
     with _folder.claimed(folder):
         state = None
@@ -95,10 +123,16 @@ def invert_exam(
             device=device,
             schedule=schedule,
             sweeps=sweeps,
+            tissue=tissue,
+            zones=zones,
+            regularization=regularization,
+            start=start,
+            hold=hold,
+            client=client,
             on_sweep=functools.partial(_checkpoint.save, checkpoint, identity),
             on_progress=on_progress,
             resume=state,
         )
-        summary = _write_results(folder, exam, maps, fingerprint)
+        summary = _write_results(folder, exam, maps, fingerprint, on_maps)
         checkpoint.unlink(missing_ok=True)
     return summary

@@ -38,7 +38,7 @@ def render(exam: Exam, images: Images, summary: Mapping[str, Any]) -> bytes:
         sections = figures.Sections(exam.mask, exam.scans[0].spacing)
         page = environment.from_string(source).render(
             summary=summary,
-            quantities=QUANTITIES,
+            quantities={name: QUANTITIES[name] for name in images},
             maps={name: sections.of_map(name, image) for name, image in images.items()},
             waves=[
                 sections.of_waves(scan.displacement, record["unit"])

@@ -97,7 +97,7 @@ class Sections:
 
     def of_map(self, name: str, image: NDArray[np.float32]) -> str:
         """The scale starts at 0, so that uniform tissue looks uniform."""
-        title, unit = QUANTITIES[name]
+        title, unit, _ = QUANTITIES[name]
         values, label = (image / 1e3, f"{title} (kPa)") if unit else (image, f"{title} (no unit)")
         high = 1.1 * float(np.nanpercentile(values, 99.5))
         high = max(high, 2 * USABLE_SNR) if name == "oss_snr" else high or 1
