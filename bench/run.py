@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import cluster_suites
 import control_suites
 import device_solve_suites
 import distance_suites
@@ -50,6 +51,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "brain": elastography_suites.measure_brain,
     "zone": elastography_suites.measure_zone,
     "volume": elastography_suites.measure_volume,
+    "dask": cluster_suites.measure_dask,
+    "dask-traffic": cluster_suites.measure_traffic,
 }
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 
 _PACKAGES = {
+    "cluster": ("dask", "distributed"),
     "elastography": ("h5py", "jinja2", "matplotlib", "nibabel", "rich", "scipy"),
     "vectors": ("pyarrow", "scipy", "sklearn"),
 }

@@ -21,6 +21,12 @@ def to_json(value: object, indent: int | None = None) -> str:
     return json.dumps(_finite(value), indent=indent)
 
 
+def describe_error(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
+
+
 def _is_stream(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
 

@@ -7,15 +7,10 @@ from collections.abc import Sequence
 
 import oarlock
 from oarlock._extras import MissingExtraError
-from oarlock.cli import _devices, _exit, _index, _invert, _phantom, _solve
+from oarlock._output import describe_error
+from oarlock.cli import _devices, _exit, _index, _invert, _phantom, _solve, _study
 
 __all__ = ["main"]
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
-    return str(error)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _invert.add_command(commands)
     _phantom.add_command(commands)
     _solve.add_command(commands)
+    _study.add_command(commands)
     options = parser.parse_args(arguments)
     try:
         status: int = options.run(options)
@@ -43,6 +39,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("oarlock: error: out of memory", file=sys.stderr)
         return _exit.NOT_SOLVED
     except (OSError, ValueError, MissingExtraError, oarlock.DeviceError) as error:
-        print(f"oarlock: error: {_describe(error)}", file=sys.stderr)
+        print(f"oarlock: error: {describe_error(error)}", file=sys.stderr)
         return _exit.BAD_INPUT
     return status

@@ -8,14 +8,21 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import oarlock
 from oarlock._extras import require_extra
-from oarlock.cli import _arguments, _exit
+from oarlock.cli import _arguments, _exit, _inversion_options
 
-_CONVENTIONS = {"plus": "exp(+iwt)", "minus": "exp(-iwt)"}
 _SOURCES = {"file": "from the file", "data": "chosen from the waves", "user": "as asked"}
 _MOST_PRINTED_REGIONS = 20
-_RUN_FILE_OPTIONS = {"run", "inputs", "out", "resume", "overwrite", "device", "threads"}
+_RUN_FILE_OPTIONS = {
+    "run",
+    "inputs",
+    "out",
+    "resume",
+    "overwrite",
+    "device",
+    "threads",
+    "scheduler",
+}
 
 
 def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -38,31 +45,9 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
         " file, which ends in .dat",
     )
     add("--out", metavar="DIR", type=Path, help="the folder for the results; a run file has one")
-    add("--mask", type=Path, help="not 0 in tissue (default: the mask that comes with the scan)")
-    add("--labels", type=Path, help="an image of whole numbers: the regions for the statistics")
     add("--resume", action="store_true", help="go on from the last finished sweep in DIR")
     add("--overwrite", action="store_true", help="replace earlier results in DIR")
-
-    add = parser.add_argument_group("in place of what the files say").add_argument
-    add("--frequency", metavar="HZ", type=float, action="append", help="give it once for each scan")
-    add("--density", metavar="KG_M3", type=float, help="(default: the sidecar's, or 1000)")
-    add(
-        "--components",
-        metavar="ORDER",
-        help="the components that lie along the three axes, such as y,-x,z or"
-        " --components=-y,x,z; or auto, for the order of least divergence",
-    )
-    add("--time-convention", choices=_CONVENTIONS, help="the sign in exp(iwt)")
-
-    add = parser.add_argument_group("the work").add_argument
-    add(
-        "--schedule",
-        choices=("gauss-newton", "classic"),
-        help="classic is far slower, and is for comparing with older results",
-    )
-    add("--sweeps", metavar="N", type=int, help="passes over the tissue (default: the schedule's)")
-    add("--device", metavar="D", default="auto", help="auto (the default), cpu or serial")
-    add("--threads", metavar="N", type=_arguments.thread_count, help="CPU threads (default: all)")
+    _inversion_options.add_to(parser)
     parser.set_defaults(run=_run)
 
 
@@ -106,6 +91,10 @@ def _print_medians(summary: Mapping[str, Any]) -> None:
         )
     if len(regions) > _MOST_PRINTED_REGIONS:
         print(f"and {len(regions) - _MOST_PRINTED_REGIONS} more labels in summary.json")
+    for key, unit in summary["units"].items():
+        median = summary["tissue"][key]["median"]
+        if key not in (*columns, "oss_snr") and median is not None:
+            print(f"{key} in all tissue:", f"{median:.0f} {unit}" if unit else f"{median:.3f}")
 
 
 def _is_run_file(options: argparse.Namespace) -> bool:
@@ -118,25 +107,39 @@ def _is_run_file(options: argparse.Namespace) -> bool:
         raise ValueError("a run file names its own scans, so it must be the only input")
     for name, value in vars(options).items():
         if name not in _RUN_FILE_OPTIONS and value is not None:
-            flag = "--" + name.replace("_", "-")
+            flag = _inversion_options.flag(name)
             raise ValueError(f"{flag} does not go with a run file, which has its own settings")
     return True
+
+
+def _invert_scans(
+    options: argparse.Namespace, arguments: Mapping[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    """Gives the summary, and the warnings that were printed before the work."""
+    from oarlock import elastography
+    from oarlock.elastography._quality import that_apply
+
+    exam = elastography.load_exam(options.inputs, **_inversion_options.reading(options))
+    for record in exam.inputs:
+        _print_reading(record)
+    early = [warning.message for warning in that_apply(exam.warnings, arguments["tissue"])]
+    _warn(early)
+    return elastography.invert_exam(exam, options.out, **arguments), early
 
 
 def _run(options: argparse.Namespace) -> int:
     is_run_file = _is_run_file(options)
     require_extra("elastography")
-    from oarlock import elastography
     from oarlock.cli._progress import showing_progress
 
-    if options.threads is not None:
-        oarlock.set_num_threads(options.threads)
+    fitting = _inversion_options.fitting(options)
     early: list[str] = []
     try:
-        with showing_progress("Inverting") as on_progress:
-            common = {
-                "device": options.device,
-                "client": None,
+        with (
+            _inversion_options.processors(options) as processors,
+            showing_progress("Inverting") as on_progress,
+        ):
+            common = processors | {
                 "resume": options.resume,
                 "overwrite": options.overwrite,
                 "on_progress": on_progress,
@@ -146,26 +149,7 @@ def _run(options: argparse.Namespace) -> int:
 
                 summary = _run_file.run(options, common)
             else:
-                exam = elastography.load_exam(
-                    options.inputs,
-                    options.mask,
-                    labels=options.labels,
-                    frequency=options.frequency,
-                    density=options.density,
-                    components=options.components,
-                    time_convention=_CONVENTIONS.get(options.time_convention),
-                )
-                for record in exam.inputs:
-                    _print_reading(record)
-                early = [warning.message for warning in exam.warnings]
-                _warn(early)
-                summary = elastography.invert_exam(
-                    exam,
-                    options.out,
-                    schedule=options.schedule or "gauss-newton",
-                    sweeps=options.sweeps,
-                    **common,
-                )
+                summary, early = _invert_scans(options, common | fitting)
     except KeyboardInterrupt:
         print("oarlock: interrupted. Add --resume to go on from the last sweep", file=sys.stderr)
         return _exit.INTERRUPTED

@@ -16,10 +16,12 @@ from oarlock.elastography._signal import oss_snr
 __all__ = [
     "Exam",
     "Maps",
+    "Outcome",
     "Phantom",
     "Scan",
     "invert",
     "invert_exam",
+    "invert_study",
     "load_exam",
     "make_phantom",
     "oss_snr",
@@ -28,9 +30,17 @@ __all__ = [
 
 if TYPE_CHECKING:
     from oarlock.elastography._exam import Exam, load_exam
+    from oarlock.elastography._study import invert_study
+    from oarlock.elastography._study_table import Outcome
     from oarlock.elastography._workflow import invert_exam
 else:
-    _LAZY_MODULES = {"Exam": "_exam", "load_exam": "_exam", "invert_exam": "_workflow"}
+    _LAZY_MODULES = {
+        "Exam": "_exam",
+        "load_exam": "_exam",
+        "invert_exam": "_workflow",
+        "invert_study": "_study",
+        "Outcome": "_study_table",
+    }
 
     def __getattr__(name):
         if name not in _LAZY_MODULES:

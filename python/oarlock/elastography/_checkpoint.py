@@ -25,6 +25,10 @@ State = Mapping[str, NDArray[Any]]
 Identity = Mapping[str, object]
 
 
+class UnusableError(ValueError):
+    """The checkpoint is damaged, or of another run."""
+
+
 def digest(*arrays: NDArray[Any]) -> str:
     total = hashlib.sha256()
     for array in arrays:
@@ -63,14 +67,16 @@ def load(path: Path, identity: Identity) -> State:
         version = int(arrays["format_version"])
         saved = dict(json.loads(str(arrays["identity"]))) if version == FORMAT_VERSION else None
     except Exception as error:  # zipfile and NumPy meet damage with errors of many kinds
-        raise ValueError(f"{path}: the checkpoint is damaged ({error}). {_REMEDY}") from None
+        raise UnusableError(f"{path}: the checkpoint is damaged ({error}). {_REMEDY}") from None
     if saved is None:
-        raise ValueError(
+        raise UnusableError(
             f"{path}: the checkpoint has format {version}, not {FORMAT_VERSION}. {_REMEDY}"
         )
     for name, value in identity.items():
         if saved.get(name) != value:
-            raise ValueError(f"{path}: the checkpoint is of a run with another {name}. {_REMEDY}")
+            raise UnusableError(
+                f"{path}: the checkpoint is of a run with another {name}. {_REMEDY}"
+            )
     return {
         name.removeprefix(_STATE_PREFIX): array
         for name, array in arrays.items()

@@ -13,7 +13,7 @@ import numpy as np
 from nibabel.nifti1 import Nifti1Header
 from numpy.typing import ArrayLike, NDArray
 
-from oarlock.elastography import _conventions, _formats, _quality, _regions
+from oarlock.elastography import _conventions, _fibres, _formats, _quality, _regions
 from oarlock.elastography._formats import nifti
 from oarlock.elastography._formats.recording import Recording, Volume
 from oarlock.elastography._inversion import Scan
@@ -29,7 +29,8 @@ _DEFAULT_DENSITY = 1000.0
 class Exam:
     """Scans on one grid, as `load_exam` returns them.
 
-    `scans`, `mask` and `density` are the arguments of `invert`. `labels` is an integer image or
+    `scans`, `mask` and `density` are the arguments of `invert`. `labels` and `prior_labels` are
+    integer images, and `fibres` has a direction along the array's axes for each voxel; each may be
     None. `inputs` tells how each scan was read, as in summary.json, and each of the `warnings` has
     a `code` and a `message`.
     """
@@ -43,6 +44,9 @@ class Exam:
     _mask_name: str | None = field(repr=False)
     _header: Nifti1Header = field(repr=False)
     _snr: NDArray[np.float32] = field(repr=False)
+    prior_labels: NDArray[np.int32] | None = field(default=None, repr=False)
+    fibres: NDArray[np.float32] | None = field(default=None, repr=False)
+    _fibre_record: dict[str, Any] | None = field(default=None, repr=False)
 
 
 def _recordings(inputs: _Path | Scan | Sequence[_Path | Scan]) -> list[Recording]:
@@ -151,6 +155,19 @@ def _volume(source: _Path | ArrayLike, variable: str) -> Volume:
     return Volume(variable, np.asarray(source))
 
 
+def _labels(
+    source: _Path | ArrayLike | None,
+    grid: Recording,
+    mask: NDArray[np.bool_],
+    notices: list[Notice],
+) -> NDArray[np.int32] | None:
+    if source is None:
+        return None
+    labels, remarks = _regions.as_labels(_volume(source, "labels"), grid, mask)
+    notices += remarks
+    return labels
+
+
 def _mask(
     recordings: list[Recording], grid: Recording, volumes: list[Volume], notices: list[Notice]
 ) -> NDArray[np.bool_]:
@@ -230,6 +247,9 @@ def load_exam(
     mask: _Path | ArrayLike | None = None,
     *,
     labels: _Path | ArrayLike | None = None,
+    prior_labels: _Path | ArrayLike | None = None,
+    fibres: _Path | ArrayLike | None = None,
+    fibre_axes: str | None = None,
     frequency: float | Sequence[float] | None = None,
     density: float | None = None,
     components: str | None = None,
@@ -237,7 +257,12 @@ def load_exam(
 ) -> Exam:
     """Reads and checks one scan or several, and settles what their files leave open.
 
-    An input is a NIfTI file, a MATLAB file or a `Scan`. The mask and labels are files or arrays.
+    An input is a NIfTI file, a MATLAB file or a `Scan`. The mask, the `labels` for the
+    statistics and the `prior_labels` for a soft prior are files or arrays. So are `fibres`: one
+    direction, or for each voxel a direction or the six values of a diffusion tensor. An array's
+    components lie along the scan's axes, and a NIfTI file's along `fibre_axes`: "fsl" (the
+    default), "scanner" or "voxel".
+
     Each other argument overrides the files: `frequency` in Hz, one for each scan; `density` in
     kg/m³; `components`, such as "y,-x,z", or "auto" for the order of least divergence; and
     `time_convention`, "exp(+iwt)" or "exp(-iwt)". Bad input raises ValueError or OSError.
@@ -245,6 +270,8 @@ def load_exam(
     order = None if components is None else _conventions.parse_components(components)
     if time_convention not in (None, _conventions.PLUS, _conventions.MINUS):
         raise ValueError(f"time_convention must be exp(+iwt) or exp(-iwt), not {time_convention!r}")
+    if fibre_axes not in (None, *_fibres.AXES):
+        raise ValueError(f"fibre_axes must be one of {', '.join(_fibres.AXES)}, not {fibre_axes!r}")
     recordings = _recordings(inputs)
     for recording in recordings:
         _require_a_wave_image(recording)
@@ -260,9 +287,12 @@ def load_exam(
         masks = [_volume(mask, "mask")]
     grid = replace(recordings[0], header=_header(recordings, masks))
     tissue = _mask(recordings, grid, masks, notices)
-    regions = None
-    if labels is not None:
-        regions, remarks = _regions.as_labels(_volume(labels, "labels"), grid, tissue)
+    regions = _labels(labels, grid, tissue, notices)
+    prior_regions = _labels(prior_labels, grid, tissue, notices)
+    directions = fibre_record = None
+    if fibres is not None:
+        image = _volume(fibres, "fibres")
+        directions, fibre_record, remarks = _fibres.as_fibres(image, grid, tissue, fibre_axes)
         notices += remarks
 
     scans, records, ratios = [], [], []
@@ -291,4 +321,17 @@ def load_exam(
     mask_name = " and ".join(volume.name for volume in masks) or None
     snr = np.asarray(np.mean(ratios, axis=0), np.float32)
     header = nifti.upright_header(spacing) if grid.header is None else grid.header
-    return Exam(tuple(scans), tissue, regions, density, records, notices, mask_name, header, snr)
+    return Exam(
+        tuple(scans),
+        tissue,
+        regions,
+        density,
+        records,
+        notices,
+        mask_name,
+        header,
+        snr,
+        prior_regions,
+        directions,
+        fibre_record,
+    )

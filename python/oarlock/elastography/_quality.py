@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import ndimage
 
 from oarlock.elastography._inversion import Maps, Scan
 from oarlock.elastography._notice import Notice
+from oarlock.elastography._settings import Tissue
 
 USABLE_SNR = 3
 _FREQUENCIES = (30, 100)  # Hz
@@ -22,8 +24,19 @@ _NOTABLE_SHARE = 0.1  # of the tissue
 _NOTABLE_CONTRAST = 1.25
 _NOTABLE_MISFIT = 0.04
 _SLACK = 1.05  # a modulus that is measured, and lies at a limit, may come out this far beyond it
+# Such tissue changes its volume, and a poroelastic one's fluid damps waves in a solid without loss.
+_UNFOUNDED = {
+    "compressible": ("components_doubtful",),
+    "poroelastic": ("components_doubtful", "no_damping"),
+}
 
 _Mask = NDArray[np.bool_]
+
+
+def that_apply(notices: Sequence[Notice], tissue: Tissue | None) -> list[Notice]:
+    """Drops the warnings that rest on what this model does not assume."""
+    unfounded = _UNFOUNDED.get(tissue.model, ()) if tissue else ()
+    return [notice for notice in notices if notice.code not in unfounded]
 
 
 def of_signal(name: str, snr: NDArray[np.float32]) -> list[Notice]:
@@ -78,6 +91,28 @@ def of_setup(mask: _Mask, frequencies: Sequence[float], density: float) -> list[
         )
         notices.append(Notice("density_range", message))
     return notices
+
+
+def _slowest_speed(
+    maps: Maps, scans: Sequence[Scan], density: float, tissue: Tissue
+) -> NDArray[np.float32]:
+    """Of shear waves in any direction, at the highest frequency."""
+    found, shear = maps.properties, maps.storage_modulus
+    ratios = [np.ones_like(shear)]  # of each modulus that a shear wave can meet to the mapped one
+    if tissue.model == "transversely-isotropic":
+        ratios += [1 + found["shear_anisotropy"], 1 + found["tensile_anisotropy"]]
+    elif tissue.model == "generalized-anisotropic":
+        axial, across = (found[f"{each}_youngs_modulus"].real for each in ("axial", "transverse"))
+        in_plane = axial / (4 * axial / across - 1)
+        ratios += [in_plane / shear, in_plane * axial / across / shear]
+    elif tissue.model == "orthotropic":
+        ratios += [found[f"shear_modulus_{plane}"].real / shear for plane in (13, 23)]
+    ratio = np.min(ratios, axis=0).clip(min=0)
+    if tissue.power_law:
+        frequencies = [scan.frequency for scan in scans]
+        reference = tissue.reference_frequency or statistics.geometric_mean(frequencies)
+        ratio *= (max(frequencies) / reference) ** found["exponent"]
+    return np.asarray(np.sqrt(ratio * maps.stiffness / density))
 
 
 def _of_sampling(scans: Sequence[Scan], speed: NDArray[np.float32]) -> Iterator[Notice]:
@@ -179,10 +214,15 @@ def _features(storage: NDArray[np.float32], mapped: _Mask) -> NDArray[np.int32]:
 
 
 def of_maps(
-    maps: Maps, scans: Sequence[Scan], mask: _Mask, labels: NDArray[np.int32] | None, density: float
+    maps: Maps,
+    scans: Sequence[Scan],
+    mask: _Mask,
+    labels: NDArray[np.int32] | None,
+    density: float,
+    tissue: Tissue | None = None,
 ) -> list[Notice]:
     mapped = np.isfinite(maps.stiffness)
-    speed = np.sqrt(maps.stiffness / density)
+    speed = _slowest_speed(maps, scans, density, tissue or Tissue())
     notices = [*_of_sampling(scans, speed[mapped]), *_of_values(maps, mask, mapped)]
     notices += _of_fit(maps, scans, mask)
 
@@ -202,4 +242,4 @@ def of_maps(
             f" {typical:.3g} mm). Values there are less accurate, and contrast is underestimated."
         )
         notices.append(Notice("small_regions", message))
-    return notices
+    return that_apply(notices, tissue)

@@ -17,6 +17,7 @@ from oarlock.elastography._limits import MOST_REGIONS, describe_shape
 from oarlock.elastography._notice import Notice
 
 _TOLERANCE = 0.1  # of a voxel, within which two grids are one
+_NO_TURN = np.array([[0.0, 1], [1, 1], [2, 1]])
 
 
 def _index_map(source: Nifti1Header, target: Nifti1Header) -> NDArray[np.float64]:
@@ -40,32 +41,40 @@ def lie_apart(first: Recording, second: Recording) -> bool:
     return not _keeps_voxels(_index_map(first.header, second.header), first.motion.shape[:3])
 
 
+def turn_onto(volume: Volume, scan: Recording) -> NDArray[np.float64] | None:
+    """The flips and swaps of axes that lay an image on the scan, or None if none do."""
+    if not (is_placed(volume.header) and is_placed(scan.header)):
+        return _NO_TURN
+    index_map, shape = _index_map(volume.header, scan.header), scan.motion.shape[:3]
+    if _keeps_voxels(index_map, shape):
+        return _NO_TURN
+    turn: NDArray[np.float64] = io_orientation(index_map)
+    fits = np.isfinite(turn).all() and _keeps_voxels(
+        index_map @ inv_ornt_aff(turn, volume.values.shape[:3]), shape
+    )
+    return turn if fits else None
+
+
 def _on_grid(volume: Volume, scan: Recording, role: str) -> tuple[NDArray[Any], list[Notice]]:
     """An image of the same voxels whose axes are flipped or swapped is turned to match."""
     values, shape = volume.values, scan.motion.shape[:3]
     if values.dtype.kind not in "buif":
         raise ValueError(f"{volume.name}: the {role} must hold real numbers, not {values.dtype}")
     notices = []
-    if values.ndim == 3 and is_placed(volume.header) and is_placed(scan.header):
-        index_map = _index_map(volume.header, scan.header)
-        turn = io_orientation(index_map)
-        if _keeps_voxels(index_map, shape):
-            pass
-        elif np.isfinite(turn).all() and _keeps_voxels(
-            index_map @ inv_ornt_aff(turn, values.shape), shape
-        ):
-            values = apply_orientation(values, turn)
-            message = (
-                f"{volume.name}: the {role} is stored with other axes than the scan, and was"
-                " turned to match, by their affines."
-            )
-            notices.append(Notice("reoriented", message))
-        else:
-            message = (
-                f"{volume.name}: the {role} has another affine than the scan. They are matched"
-                " voxel by voxel, so check that they line up."
-            )
-            notices.append(Notice("affine_differs", message))
+    turn = turn_onto(volume, scan) if values.ndim == 3 else _NO_TURN
+    if turn is None:
+        message = (
+            f"{volume.name}: the {role} has another affine than the scan. They are matched"
+            " voxel by voxel, so check that they line up."
+        )
+        notices.append(Notice("affine_differs", message))
+    elif turn is not _NO_TURN:
+        values = apply_orientation(values, turn)
+        message = (
+            f"{volume.name}: the {role} is stored with other axes than the scan, and was"
+            " turned to match, by their affines."
+        )
+        notices.append(Notice("reoriented", message))
     if values.shape != shape:
         raise ValueError(
             f"{volume.name}: the {role} has the shape {describe_shape(volume.values.shape)}, but"

@@ -15,6 +15,7 @@ from oarlock.elastography._notice import Notice
 
 FORMAT_VERSION = 1
 RESEARCH_USE = "This is research software. It is not a medical device, and is not for diagnosis."
+STATISTICS = ("median", "lower_quartile", "upper_quartile", "mean", "std")
 
 Images = Mapping[str, NDArray[np.float32]]
 
@@ -94,11 +95,10 @@ def images_of(exam: Exam, maps: Maps) -> Images:
 
 def _statistics(values: NDArray[np.float32]) -> dict[str, float | None]:
     known = values[np.isfinite(values)].astype(np.float64)
-    names = ("median", "lower_quartile", "upper_quartile", "mean", "std")
     if not known.size:
-        return dict.fromkeys(names)
+        return dict.fromkeys(STATISTICS)
     figures = (*np.percentile(known, [50, 25, 75]), known.mean(), known.std())
-    return dict(zip(names, map(float, figures), strict=True))
+    return dict(zip(STATISTICS, map(float, figures), strict=True))
 
 
 def _region(images: Images, voxels: NDArray[np.intp]) -> dict[str, Any]:
@@ -130,6 +130,7 @@ def summarize(
         "warnings": [notice._asdict() for notice in notices],
         "inputs": exam.inputs,
         "mask": exam._mask_name,
+        "fibres": exam._fibre_record,
         "grid": {
             "shape": list(exam.mask.shape),
             "voxel_mm": [round(1e3 * size, 9) for size in exam.scans[0].spacing],

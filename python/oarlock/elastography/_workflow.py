@@ -7,14 +7,16 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from oarlock import Device
 from oarlock._output import replace_file, to_json
-from oarlock.elastography import _checkpoint, _folder, _quality, _report, _summary
+from oarlock.elastography import _checkpoint, _folder, _plan, _quality, _report, _summary
 from oarlock.elastography._exam import Exam
 from oarlock.elastography._formats import nifti
 from oarlock.elastography._inversion import Maps, invert
@@ -22,6 +24,28 @@ from oarlock.elastography._settings import Regularization, Tissue, Zones
 
 if TYPE_CHECKING:
     from distributed import Client
+
+FIBRE_MODELS = ("transversely-isotropic", "generalized-anisotropic")
+
+
+def _share_fibres(exam: Exam, tissue: Tissue | None) -> tuple[Exam, Tissue | None]:
+    """The exam keeps its fibres only if they are used, so that the summary tells the truth."""
+    if tissue is None or tissue.model not in FIBRE_MODELS or tissue.fibres is not None:
+        return replace(exam, fibres=None, _fibre_record=None), tissue
+    if exam.fibres is None:
+        raise ValueError(f"the {tissue.model} model needs fibre directions. Give --fibres")
+    return exam, replace(tissue, fibres=exam.fibres)
+
+
+def _with_labels(exam: Exam, regularization: Regularization | None) -> Regularization | None:
+    if regularization is None or regularization.labels is not None:
+        return regularization
+    if not np.any(regularization.soft_prior or 0):
+        return regularization
+    labels = exam.labels if exam.prior_labels is None else exam.prior_labels
+    if labels is None:
+        raise ValueError("the soft prior needs regions. Give --labels or --prior-labels")
+    return replace(regularization, labels=labels)
 
 
 def _fingerprint(exam: Exam, identity: _checkpoint.Identity) -> str:
@@ -43,14 +67,16 @@ def _finished_summary(folder: Path, fingerprint: str) -> dict[str, Any] | None:
 def _write_results(
     folder: Path,
     exam: Exam,
+    tissue: Tissue | None,
     maps: Maps,
     fingerprint: str,
     on_maps: Callable[[Maps], object] | None,
 ) -> dict[str, Any]:
     """A folder has a summary only when its results are whole and of one run."""
     images = _summary.images_of(exam, maps)
-    notices = _quality.of_maps(maps, exam.scans, exam.mask, exam.labels, exam.density)
-    text = to_json(_summary.summarize(exam, maps, images, exam.warnings + notices, fingerprint), 2)
+    notices = _quality.that_apply(exam.warnings, tissue)
+    notices += _quality.of_maps(maps, exam.scans, exam.mask, exam.labels, exam.density, tissue)
+    text = to_json(_summary.summarize(exam, maps, images, notices, fingerprint), 2)
     summary: dict[str, Any] = json.loads(text)
     page = _report.render(exam, images, summary)
 
@@ -93,12 +119,12 @@ def invert_exam(
     there is none, and does nothing if it has finished. Earlier results, or a checkpoint that is not
     resumed, raise FileExistsError unless `overwrite` is set. `on_maps` gets the `Maps` just before
     summary.json is written, so a run is not finished until it has returned. The other arguments are
-    `invert`'s.
+    `invert`'s. A model without fibres of its own, or a soft prior without labels, takes the exam's.
     """
-    from oarlock.elastography import _plan
-
     if not isinstance(exam, Exam):
         raise TypeError(f"invert_exam: it takes what load_exam returns, not {type(exam).__name__}")
+    exam, tissue = _share_fibres(exam, tissue)
+    regularization = _with_labels(exam, regularization)
     folder = Path(out)
     checkpoint = folder / _folder.CHECKPOINT
     plan = _plan.describe(tissue, zones, regularization, start, hold)
@@ -133,6 +159,6 @@ def invert_exam(
             on_progress=on_progress,
             resume=state,
         )
-        summary = _write_results(folder, exam, maps, fingerprint, on_maps)
+        summary = _write_results(folder, exam, tissue, maps, fingerprint, on_maps)
         checkpoint.unlink(missing_ok=True)
     return summary

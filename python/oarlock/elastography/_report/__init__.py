@@ -23,6 +23,9 @@ def _figure(value: float | None, unit: str | None = None) -> str:
 
 
 def _setting(value: object) -> str:
+    if isinstance(value, dict):
+        known = (f"{name}: {_setting(item)}" for name, item in value.items() if item is not None)
+        return f"({', '.join(known)})"
     if isinstance(value, list):
         return ", ".join(map(_setting, value))
     return f"{value:.6g}" if isinstance(value, float) else str(value)

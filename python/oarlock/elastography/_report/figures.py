@@ -21,6 +21,8 @@ from oarlock.elastography._summary import QUANTITIES
 _WIDTH = 10  # inches
 _OUTSIDE = "#d5d8dc"
 _COLOURS = {"loss_modulus": "magma", "damping_ratio": "magma", "oss_snr": "cividis"}
+_SIGNED = ("shear_anisotropy", "tensile_anisotropy", "exponent")
+_LEAST_REACH = 0.1  # of their scale, so that noise around 0 stays pale
 _MICROMETRES = {"m": 1e6, "cm": 1e4, "mm": 1e3, "um": 1, "nm": 1e-3}
 _AXES = "xyz"
 
@@ -96,12 +98,21 @@ class Sections:
         return _data_url(figure)
 
     def of_map(self, name: str, image: NDArray[np.float32]) -> str:
-        """The scale starts at 0, so that uniform tissue looks uniform."""
+        """The scale starts or is centred at 0, so that uniform tissue looks uniform."""
         title, unit, _ = QUANTITIES[name]
         values, label = (image / 1e3, f"{title} (kPa)") if unit else (image, f"{title} (no unit)")
+        if name in _SIGNED:
+            reach = max(1.1 * float(np.nanpercentile(abs(values), 99.5)), _LEAST_REACH)
+            return self._plot({"": values}, "PuOr_r", -reach, reach, label)
         high = 1.1 * float(np.nanpercentile(values, 99.5))
         high = max(high, 2 * USABLE_SNR) if name == "oss_snr" else high or 1
-        return self._plot({"": values}, _COLOURS.get(name, "viridis"), 0, high, label)
+        return self._plot(
+            {"": values},
+            _COLOURS.get(name, "magma" if name.endswith("_loss") else "viridis"),
+            0,
+            high,
+            label,
+        )
 
     def of_waves(self, displacement: NDArray[np.complex64], unit: str | None) -> str:
         motion = displacement.real * _MICROMETRES.get(unit or "", 1)

@@ -1,0 +1,183 @@
+"""The options that ``oarlock invert`` and ``oarlock study`` share, and what they stand for."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import oarlock
+from oarlock._extras import require_extra
+from oarlock.cli import _arguments
+
+_CONVENTIONS = {"plus": "exp(+iwt)", "minus": "exp(-iwt)"}
+_PORE_CONSTANTS = ("conductivity", "porosity", "fluid_density", "added_density")
+
+
+def _fibres(text: str) -> Path | list[float]:
+    try:
+        x, y, z = map(float, text.split(","))
+    except ValueError:
+        return Path(text)
+    return [x, y, z]
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--mask", type=Path, help="not 0 in tissue (default: the mask that comes with the scan)")
+    add("--labels", type=Path, help="an image of whole numbers: the regions for the statistics")
+
+    add = parser.add_argument_group("in place of what the files say").add_argument
+    add("--frequency", metavar="HZ", type=float, action="append", help="one for each wave image")
+    add("--density", metavar="KG_M3", type=float, help="(default: the sidecar's, or 1000)")
+    add(
+        "--components",
+        metavar="ORDER",
+        help="the components that lie along the three axes, such as y,-x,z or"
+        " --components=-y,x,z; or auto, for the order of least divergence",
+    )
+    add("--time-convention", choices=_CONVENTIONS, help="the sign in exp(iwt)")
+
+
+def _add_tissue(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the tissue").add_argument
+    add(
+        "--model",
+        help="isotropic (the default), compressible, transversely-isotropic,"
+        " generalized-anisotropic, orthotropic or poroelastic",
+    )
+    add(
+        "--fibres",
+        metavar="FILE",
+        type=_fibres,
+        help="a NIfTI image of directions, such as FSL's V1, or of diffusion tensors. Or one"
+        " direction along the scan's axes, such as 1,0,0",
+    )
+    add(
+        "--fibre-axes",
+        choices=("fsl", "scanner", "voxel"),
+        help="what that image's components lie along (default: fsl; MRtrix has scanner)",
+    )
+    add("--bulk-modulus", metavar="PA", type=float, help="where it is not fitted (default: 1.65e6)")
+    add("--conductivity", metavar="M4_NS", type=float, help="of the pores (default: 1e-8)")
+    add("--porosity", metavar="SHARE", type=float, help="(default: 0.2)")
+    add("--fluid-density", metavar="KG_M3", type=float, help="in the pores (default: 1000)")
+    add("--added-density", metavar="KG_M3", type=float, help="of that fluid (default: 150)")
+    add(
+        "--power-law",
+        action="store_true",
+        default=None,
+        help="also fit the power of the frequency that the moduli grow with",
+    )
+    add(
+        "--reference-frequency",
+        metavar="HZ",
+        type=float,
+        help="of a power law's maps (default: the geometric mean of the scans')",
+    )
+
+
+def _add_regularizers(parser: argparse.ArgumentParser) -> None:
+    about = "A weight of 1 suits the scan's own noise, and 0 turns a method off."
+    add = parser.add_argument_group("regularizers", about).add_argument
+    add("--total-variation", metavar="W", type=float, help="(default: 1, or 0 for classic)")
+    add("--tikhonov", metavar="W", type=float, help="draws the maps to their start")
+    add("--soft-prior", metavar="W", type=float, help="draws them to each region's mean")
+    add("--prior-labels", metavar="FILE", type=Path, help="those regions (default: --labels)")
+    add("--spatial-filter", metavar="MM", type=float, help="the deviation of a Gaussian")
+
+
+def _add_work(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the work").add_argument
+    add(
+        "--schedule",
+        choices=("gauss-newton", "classic"),
+        help="classic is far slower, and is for comparing with older results",
+    )
+    add("--sweeps", metavar="N", type=int, help="passes over the tissue (default: the schedule's)")
+    add(
+        "--device",
+        metavar="D",
+        help="such as cpu, cuda or cuda:0,cuda:1 (default: auto, or each Dask worker's own)",
+    )
+    add("--threads", metavar="N", type=_arguments.thread_count, help="CPU threads (default: all)")
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers fit the zones")
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    """An option that is not given is None."""
+    _add_reading(parser)
+    _add_tissue(parser)
+    _add_regularizers(parser)
+    _add_work(parser)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
+def reading(options: argparse.Namespace) -> dict[str, Any]:
+    """Arguments of load_exam."""
+    files = _given(options, "mask", "labels", "prior_labels", "fibres", "fibre_axes")
+    facts = _given(options, "frequency", "density", "components")
+    return files | facts | {"time_convention": _CONVENTIONS.get(options.time_convention)}
+
+
+def _require_a_use_for_each(options: argparse.Namespace, model: str) -> None:
+    from oarlock.elastography._settings import MODELS
+    from oarlock.elastography._workflow import FIBRE_MODELS
+
+    if model not in MODELS:
+        raise ValueError(f"--model must be one of {', '.join(MODELS)}, not {model!r}")
+    with_fibres = (model in FIBRE_MODELS, "--model " + " or ".join(FIBRE_MODELS))
+    needs = {
+        "fibres": with_fibres,
+        "fibre_axes": with_fibres,
+        **dict.fromkeys(_PORE_CONSTANTS, (model == "poroelastic", "--model poroelastic")),
+        "bulk_modulus": ("bulk_modulus" not in MODELS[model], "a model that does not fit it"),
+        "reference_frequency": (bool(options.power_law), "--power-law"),
+        "prior_labels": (options.soft_prior is not None, "--soft-prior"),
+    }
+    for name in _given(options, *needs):
+        is_met, need = needs[name]
+        if not is_met:
+            raise ValueError(f"{flag(name)} needs {need}")
+
+
+def fitting(options: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of invert_exam that the maps depend on."""
+    from oarlock.elastography._settings import Regularization, Tissue
+
+    constants = ("bulk_modulus", *_PORE_CONSTANTS, "power_law", "reference_frequency")
+    tissue = Tissue(**_given(options, "model", *constants))
+    _require_a_use_for_each(options, tissue.model)
+    weights = _given(options, "total_variation", "tikhonov", "soft_prior")
+    if options.spatial_filter is not None:
+        weights["spatial_filter"] = options.spatial_filter / 1e3
+    schedule = _given(options, "schedule", "sweeps")
+    return schedule | {"tissue": tissue, "regularization": Regularization(**weights)}
+
+
+@contextlib.contextmanager
+def processors(options: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    """The `device` and `client` of invert_exam. It fails now if they cannot be had."""
+    if options.threads is not None:
+        oarlock.set_num_threads(options.threads)
+    if options.scheduler is None:
+        from oarlock.elastography._forward import native_devices
+
+        device = "auto" if options.device is None else options.device
+        native_devices(device)
+        yield {"device": device, "client": None}
+    else:
+        require_extra("cluster")
+        from oarlock.elastography._cluster import connect
+
+        with connect(options.scheduler) as client:
+            yield {"device": options.device, "client": client}

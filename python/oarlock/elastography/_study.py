@@ -1,0 +1,102 @@
+"""Many scans, each into a folder of its own, and one table of their results."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from oarlock import DeviceError
+from oarlock._output import describe_error, replace_file
+from oarlock.elastography import _checkpoint, _folder, _study_list, _study_table
+from oarlock.elastography._exam import load_exam
+from oarlock.elastography._forward import native_devices
+from oarlock.elastography._inversion import Maps
+from oarlock.elastography._study_table import Outcome
+from oarlock.elastography._workflow import invert_exam
+
+_Path = str | os.PathLike[str]
+_Arguments = Mapping[str, Any]
+
+
+def _listing(scans: _Path | Iterable[_Path] | Mapping[str, _Arguments]) -> Mapping[str, _Arguments]:
+    if isinstance(scans, Mapping):
+        listing = scans
+    else:
+        paths = [scans] if isinstance(scans, str | os.PathLike) else scans
+        listing = _study_list.of_paths([Path(path) for path in paths])
+    _study_list.require_folder_names(listing)
+    return listing
+
+
+def _invert(name: str, reading: _Arguments, folder: Path, options: _Arguments) -> Outcome:
+    exam = load_exam(**reading)
+    fitted: list[Maps] = []
+    try:
+        summary = invert_exam(exam, folder, resume=True, on_maps=fitted.append, **options)
+    except _checkpoint.UnusableError:
+        if not options["overwrite"]:
+            raise
+        summary = invert_exam(exam, folder, on_maps=fitted.append, **options)
+    return Outcome(name, "inverted" if fitted else "skipped", summary)
+
+
+def invert_study(
+    scans: _Path | Iterable[_Path] | Mapping[str, _Arguments],
+    out: _Path,
+    *,
+    reading: _Arguments | None = None,
+    overwrite: bool = False,
+    on_progress: Callable[[float], object] | None = None,
+    on_outcome: Callable[[Outcome], object] | None = None,
+    **options: Any,
+) -> list[Outcome]:
+    """Inverts each scan into a folder of its name in `out`, and writes regions.csv there.
+
+    A finished scan is skipped, and an interrupted one is resumed. One that fails does not stop the
+    others: its outcome and its row in the table tell why.
+
+    Args:
+        scans: The scans' files, or one CSV file that lists them, or for each name the arguments
+            of `load_exam`.
+        reading: Arguments of `load_exam` for every scan that has none of its own.
+        overwrite: Whether to replace results and checkpoints of other input or settings.
+        on_progress: Gets the share of the study that is done. Each scan counts the same.
+        on_outcome: Gets each scan's outcome as soon as it is known.
+        options: Arguments of `invert_exam`, such as `tissue`, `device` and `client`.
+
+    Raises:
+        ValueError: The list of scans is wrong.
+        DeviceError, ConnectionError: The device or the cluster fails, as it would for any scan.
+    """
+    listing = {name: {**(reading or {}), **own} for name, own in _listing(scans).items()}
+    # Mistakes that are the caller's, and no scan's, raise before the work.
+    for arguments in listing.values():
+        inspect.signature(load_exam).bind(**arguments)
+    inspect.signature(invert_exam).bind(None, out, resume=True, on_maps=None, **options)
+    if options.get("client") is None:
+        native_devices(options.get("device"))
+
+    def report(earlier_scans: int, fraction: float) -> None:
+        if on_progress is not None:
+            on_progress((earlier_scans + fraction) / len(listing))
+
+    folder, outcomes = Path(out), []
+    with _folder.claimed(folder):
+        for number, (name, arguments) in enumerate(listing.items()):
+            own = {"overwrite": overwrite, "on_progress": functools.partial(report, number)}
+            try:
+                outcome = _invert(name, arguments, folder / name, options | own)
+            except (DeviceError, ConnectionError):
+                raise
+            except (OSError, ValueError, TypeError, RuntimeError, MemoryError) as error:
+                outcome = Outcome(name, "failed", error=describe_error(error))
+            outcomes.append(outcome)
+            if on_outcome is not None:
+                on_outcome(outcome)
+        replace_file(folder / _study_list.TABLE, _study_table.encode(outcomes))
+    report(len(listing), 0)
+    return outcomes

@@ -1,0 +1,173 @@
+"""`oarlock study`: the list of scans, what is skipped and resumed, and the table."""
+
+import csv
+import io
+import re
+
+import nibabel
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oarlock.cli import main
+from oarlock.elastography import Outcome, _report, _study_list, _study_table, invert_study
+from oarlock.elastography import make_phantom as phantom_of
+from scan_files import write_image, write_scan
+
+SHAPE = (11, 11, 11)
+AFFINE = np.diag([2.0, 2, 2, 1])
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    monkeypatch.setattr(_report, "render", lambda *_: b"")
+
+
+def write_gel(folder, stem, storage, frequency=70):
+    gel = phantom_of(SHAPE, 0.002, frequency, radius=0, background=storage * (1 + 0.2j), noise=0)
+    folder.mkdir(exist_ok=True)
+    return write_scan(folder, gel.scan.displacement, gel.mask, stem, AFFINE, FrequencyHz=frequency)
+
+
+def study(*arguments):
+    return main(["study", "--sweeps", "2", *map(str, arguments)])
+
+
+def table(out):
+    with (out / "regions.csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_study_passes_a_bad_scan_and_later_does_only_that(tmp_path, capsys):
+    moduli = {"=1+1": 2000, "bad": 3000, "stiff": 4000}
+    scans = [write_gel(tmp_path, stem, storage) for stem, storage in moduli.items()]
+    labels = np.where(np.indices(SHAPE)[0] < 5, 3, 8).astype(np.uint8)
+    write_image(tmp_path / "stiff_labels.nii.gz", labels, AFFINE)
+    scans[1].write_bytes(scans[1].read_bytes()[:500])
+    out = tmp_path / "results"
+
+    assert study(*scans, "--out", out) == 1
+    assert "2 inverted, 0 skipped, 1 failed" in capsys.readouterr().out
+    rows = table(out)
+    assert [(row["scan"], row["status"], row["region"]) for row in rows] == [
+        ("'=1+1", "ok", "all"),
+        ("bad", "failed", ""),
+        ("stiff", "ok", "all"),
+        ("stiff", "ok", "3"),
+        ("stiff", "ok", "8"),
+    ]
+    assert "bad_disp.nii.gz: the file is truncated" in rows[1]["error"]
+    loss = nibabel.load(out / "stiff" / "loss_modulus.nii.gz").get_fdata()
+    assert float(rows[4]["loss_modulus_mean"]) == pytest.approx(loss[labels == 8].mean())
+
+    written = (out / "stiff" / "summary.json").stat().st_mtime_ns
+    write_gel(tmp_path, "bad", 3000)
+    assert study(*scans, "--out", out) == 0
+    assert "1 inverted, 2 skipped, 0 failed" in capsys.readouterr().out
+    assert (out / "stiff" / "summary.json").stat().st_mtime_ns == written
+    medians = [float(row["storage_modulus_median"]) for row in table(out)[:3]]
+    assert medians == pytest.approx(list(moduli.values()), rel=0.05)
+
+    write_gel(tmp_path, "bad", 3500)
+    assert study(*scans, "--out", out) == 1
+    assert "results of another run" in table(out)[1]["error"]
+    assert study(*scans, "--out", out, "--overwrite") == 0
+    assert "1 inverted, 2 skipped, 0 failed" in capsys.readouterr().out
+
+
+def test_an_interrupted_study_goes_on_where_it_was(tmp_path):
+    scans = [write_gel(tmp_path, stem, 3000) for stem in ("first", "second")]
+    out = tmp_path / "results"
+
+    def interrupt(**options):
+        def on_progress(_):
+            if (out / "second" / "checkpoint.npz").exists():
+                raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            invert_study(scans, out, on_progress=on_progress, **options)
+
+    interrupt(sweeps=3)
+    fractions = []
+    outcomes = invert_study(scans, out, sweeps=3, on_progress=fractions.append)
+    assert [outcome.status for outcome in outcomes] == ["skipped", "inverted"]
+    assert fractions[0] > 0.6
+    assert fractions[-1] == 1
+    assert outcomes[0].summary["tissue"] == outcomes[1].summary["tissue"]
+
+    interrupt(sweeps=2, overwrite=True)
+    assert "another number of sweeps" in invert_study(scans[1], out, sweeps=1)[0].error
+    assert invert_study(scans[1], out, sweeps=1, overwrite=True)[0].status == "inverted"
+
+
+def test_rows_with_one_name_are_fitted_together(tmp_path):
+    for frequency in (60, 80):
+        write_gel(tmp_path / "raw", f"at{frequency}", 3000, frequency)
+    listing = tmp_path / "scans.csv"
+    listing.write_text("name,scan\nann,raw/at60_disp.nii.gz\nbob,lost\nann,raw/at80_disp.nii.gz")
+    ann, bob = invert_study(listing, tmp_path / "out", sweeps=1, reading={"density": 1100})
+    assert [each["frequency_hz"] for each in ann.summary["inputs"]] == [60, 80]
+    assert ann.summary["settings"]["density"] == 1100
+    assert bob.error == f"{tmp_path / 'lost'}: No such file or directory"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,scan,frequency,mask\nå,raw/a.mat,62.5,\n",
+        '\ufeff\r\nName; Scan ;FREQUENCY;;\r\n"å"; raw\\a.mat ;62.5;;\r\n;;;;\r\n',
+        "frequency\tscan\tname\r62.5\traw/a.mat\tå",
+    ],
+)
+def test_lists_as_spreadsheets_save_them(write, text):
+    path = write(text, "scans.CSV")
+    expected = {"å": {"inputs": [path.parent / "raw" / "a.mat"], "frequency": [62.5]}}
+    assert _study_list.of_paths([path]) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "lists no scans"),
+        ("scan\n".encode("utf-16"), "not UTF-8"),
+        ("name,lables\n", "line 1: the column 'lables' is none of"),
+        ("name\n", "line 1: the column 'scan' is missing"),
+        ("scan,mask\n\n,m.nii", "line 3: the scan's file is missing"),
+        ("scan,frequency\na,62,5", "line 2: a cell has no heading"),
+        ("scan;frequency\na;62,5", "line 2: the frequency must be"),
+        ("scan,name\na,../up", "line 2: '../up' cannot be a scan's name"),
+        ("scan,name\na,Regions.csv", "cannot be a scan's name"),
+        ("scan,name\na,ann\nb,Ann", "two scans of the study have the name 'Ann'"),
+        ("scan\n1/a.mat\n2/a.mat", "line 3: an earlier scan is called 'a' too"),
+        ("scan,name,mask\na,n,1\nb,n,2", "line 3: an earlier row of 'n' has another file"),
+        ("scan,name,frequency\na,n,50\nb,n,", "line 3: give a frequency in all the rows"),
+    ],
+)
+def test_a_bad_list_stops_before_the_work(write, tmp_path, capsys, text, message):
+    assert study(write(text, "scans.csv"), "--out", tmp_path / "out") == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_mistakes_that_are_no_scans_fault_raise(tmp_path):
+    with pytest.raises(TypeError, match="swepes"):
+        invert_study(["a.mat"], tmp_path, swepes=1)
+    with pytest.raises(TypeError, match="lables"):
+        invert_study({"a": {"inputs": "a.mat", "lables": "b.nii"}}, tmp_path)
+    with pytest.raises(ValueError, match="abacus"):
+        invert_study(["a.mat"], tmp_path, device="abacus")
+
+
+def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
+    paths = [tmp_path / "raw" / subject / "mre" / "scan.mat" for subject in ("ann", "bob")]
+    assert list(_study_list.of_paths(paths)) == ["ann_mre_scan", "bob_mre_scan"]
+
+
+@given(st.text('=+-@;,"\t\r\n a', min_size=1, max_size=8), st.sampled_from(",;"))
+def test_no_name_becomes_a_formula(name, separator):
+    text = _study_table.encode([Outcome(name, "failed", error=name)]).decode()
+    rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
+    assert not [cell for row in rows for cell in row if re.match(r"\s*[-=+@]", cell)]
+    if separator == ",":
+        assert rows[1][0].replace("'", "") == name
