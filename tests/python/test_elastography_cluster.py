@@ -20,12 +20,14 @@ from scan_files import write_scan
 
 PHANTOM = make_phantom((23, 21, 19), radius=0.01)
 OPTIONS = {"scans": PHANTOM.scan, "mask": PHANTOM.mask, "sweeps": 2}
+# Even without a dashboard Dask serves its status, by default on a fixed port or all interfaces.
+NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
 @contextlib.contextmanager
 def new_client():
-    options = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
+    cluster = LocalCluster(n_workers=0, host="127.0.0.1", scheduler_kwargs=NO_DASHBOARD)
+    with cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
@@ -34,7 +36,8 @@ def worker(client, threads=1, wait=True, **environment):
     """It has no nanny, so it stays dead when it is killed."""
     count = len(client.nthreads())
     command = [sys.executable, "-m", "distributed.cli.dask_worker", client.scheduler.address]
-    command += ["--host=127.0.0.1", "--no-dashboard", "--no-nanny", f"--nthreads={threads}"]
+    command += ["--host=127.0.0.1", "--no-nanny", f"--nthreads={threads}"]
+    command += ["--no-dashboard", "--dashboard-address=127.0.0.1:0"]
     with subprocess.Popen(command, env=os.environ | environment) as process:
         try:
             if wait:
@@ -167,7 +170,7 @@ def test_the_slurm_example_makes_its_job_script(root, tmp_path, python):
     """The example's cluster listens on loopback here, and asks for no job."""
     example = (root / "docs" / "clusters.md").read_text().split("```py\n")[1].split("```")[0]
     setup = example[: example.index("cluster.scale(")]
-    local = 'scheduler_options={"host": "127.0.0.1", "dashboard_address": None},'
+    local = f"scheduler_options={NO_DASHBOARD | {'host': '127.0.0.1'}},"
     source = setup.replace("SLURMCluster(", f"SLURMCluster({local}")
     finished = python("-c", source + "print(cluster.job_script())", cwd=tmp_path)
     for part in ("#SBATCH --gres=gpu:1", "\nexport OARLOCK_DEVICE=cuda\n", "--nthreads 4"):

@@ -112,7 +112,9 @@ def test_a_power_law_and_its_report(tmp_path, capsys):
     found = maps_in(tmp_path / "maps")
     assert np.nanmedian(found["exponent"]) == pytest.approx(0.4, abs=0.08)
     assert np.nanmedian(found["storage_modulus"]) == pytest.approx(3000, rel=0.05)
-    assert f"exponent in all tissue: {np.nanmedian(found['exponent']):.3f}" in capsys.readouterr().out
+    assert (
+        f"exponent in all tissue: {np.nanmedian(found['exponent']):.3f}" in capsys.readouterr().out
+    )
     page = (tmp_path / "maps" / "report.html").read_text(encoding="utf-8")
     assert "Three slices of the map: Power-law exponent" in page
 

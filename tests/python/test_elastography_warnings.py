@@ -4,20 +4,22 @@ import nibabel
 import numpy as np
 import pytest
 
-from oarlock.elastography import Maps, Scan, invert_exam, load_exam, make_phantom, oss_snr
-from oarlock.elastography._quality import of_maps
+from oarlock.elastography import Maps, Scan, Tissue, invert_exam, load_exam, make_phantom, oss_snr
+from oarlock.elastography._quality import of_maps, that_apply
 
 
 def codes(warnings):
     return {warning.code for warning in warnings}
 
 
-def of_true_maps(with_labels=False, **options):
+def of_true_maps(with_labels=False, tissue=None, properties=(), **options):
     phantom = make_phantom(**options)
     modulus = np.where(phantom.mask, phantom.modulus, complex(np.nan, np.nan))
     maps = Maps(modulus.real, modulus.imag, {}, [{"misfit": 0.02}])
+    for name, value in dict(properties).items():
+        maps.properties[name] = np.full(modulus.shape, value)
     labels = phantom.labels.astype(np.int32) if with_labels else None
-    return of_maps(maps, [phantom.scan], phantom.mask, labels, 1000)
+    return of_maps(maps, [phantom.scan], phantom.mask, labels, 1000, tissue)
 
 
 @pytest.mark.parametrize(
@@ -37,6 +39,44 @@ def of_true_maps(with_labels=False, **options):
 )
 def test_warnings_about_maps(options, expected):
     assert codes(of_true_maps(**options)) == expected
+
+
+@pytest.mark.parametrize(
+    ("tissue", "properties"),
+    [
+        (
+            Tissue(model="transversely-isotropic"),
+            {"shear_anisotropy": -0.5, "tensile_anisotropy": 0.2},
+        ),
+        (
+            Tissue(model="generalized-anisotropic"),
+            {"axial_youngs_modulus": 3750, "transverse_youngs_modulus": 3750},
+        ),
+        (Tissue(model="orthotropic"), {"shear_modulus_13": 4000, "shear_modulus_23": 1250}),
+        (Tissue(power_law=True, reference_frequency=200), {"exponent": 0.5}),
+    ],
+)
+def test_sampling_is_judged_by_the_slowest_wave(tissue, properties):
+    """Each of these has waves that meet half of the mapped modulus."""
+    model = {"tissue": tissue, "properties": properties, "radius": 0}
+    for spacing, isotropic, found in [
+        (0.001, {"long_waves"}, set()),
+        (0.0035, set(), {"coarse_sampling"}),
+    ]:
+        assert codes(of_true_maps(spacing=spacing, radius=0)) == isotropic
+        assert codes(of_true_maps(spacing=spacing, **model)) == found
+
+
+def test_models_are_not_warned_of_what_they_allow():
+    porous = Tissue(model="poroelastic")
+    assert not of_true_maps(tissue=porous, background=2500 + 1j, radius=0)
+    # A pressure wave along x and y has divergence, and with those two swapped it has none.
+    x, y, _ = np.indices((13, 13, 13))
+    motion = np.stack([np.exp(-(0.3j + 0.02) * x), np.exp(-(0.3j + 0.02) * y), 0 * x + 1], axis=-1)
+    warnings = load_exam(Scan(motion, 0.002, 50)).warnings
+    assert "components_doubtful" in codes(that_apply(warnings, Tissue()))
+    for tissue in (porous, Tissue(model="compressible")):
+        assert "components_doubtful" not in codes(that_apply(warnings, tissue))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -179,5 +180,7 @@ def processors(options: argparse.Namespace) -> Iterator[dict[str, Any]]:
         require_extra("cluster")
         from oarlock.elastography._cluster import connect
 
+        # Dask would log a lost connection with tracebacks, beside the error that reports it.
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
         with connect(options.scheduler) as client:
             yield {"device": options.device, "client": client}
