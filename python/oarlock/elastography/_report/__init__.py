@@ -23,6 +23,9 @@ def _figure(value: float | None, unit: str | None = None) -> str:
 
 
 def _setting(value: object) -> str:
+    if isinstance(value, dict):
+        known = (f"{name}: {_setting(item)}" for name, item in value.items() if item is not None)
+        return f"({', '.join(known)})"
     if isinstance(value, list):
         return ", ".join(map(_setting, value))
     return f"{value:.6g}" if isinstance(value, float) else str(value)
@@ -38,7 +41,7 @@ def render(exam: Exam, images: Images, summary: Mapping[str, Any]) -> bytes:
         sections = figures.Sections(exam.mask, exam.scans[0].spacing)
         page = environment.from_string(source).render(
             summary=summary,
-            quantities=QUANTITIES,
+            quantities={name: QUANTITIES[name] for name in images},
             maps={name: sections.of_map(name, image) for name, image in images.items()},
             waves=[
                 sections.of_waves(scan.displacement, record["unit"])
