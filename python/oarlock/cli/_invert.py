@@ -16,6 +16,7 @@ _CONVENTIONS = {"plus": "exp(+iwt)", "minus": "exp(-iwt)"}
 _SOURCES = {"file": "from the file", "data": "chosen from the waves", "user": "as asked"}
 _MOST_PRINTED_REGIONS = 20
 _RUN_FILE_OPTIONS = {"run", "inputs", "out", "resume", "overwrite", "device", "threads"}
+_RUN_FILE_OPTIONS |= {"labels", "sweeps", "components", "time_convention"}
 
 
 def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:

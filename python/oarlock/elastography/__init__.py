@@ -15,22 +15,48 @@ from oarlock.elastography._signal import oss_snr
 
 __all__ = [
     "Exam",
+    "HexMesh",
+    "InverseProblem",
+    "InverseSetup",
+    "InverseState",
     "Maps",
+    "Measurement",
     "Phantom",
     "Scan",
     "invert",
     "invert_exam",
     "load_exam",
+    "load_inversion",
     "make_phantom",
     "oss_snr",
+    "run_inverse_solve",
+    "setup_inverse_problem",
     "solve_forward",
 ]
 
 if TYPE_CHECKING:
     from oarlock.elastography._exam import Exam, load_exam
+    from oarlock.elastography._run_files.mesh import HexMesh
+    from oarlock.elastography._run_files.run_file import InverseProblem, load_inversion
+    from oarlock.elastography._run_files.setup import InverseSetup, Measurement
+    from oarlock.elastography._run_files.solving import (
+        InverseState,
+        run_inverse_solve,
+        setup_inverse_problem,
+    )
     from oarlock.elastography._workflow import invert_exam
 else:
     _LAZY_MODULES = {"Exam": "_exam", "load_exam": "_exam", "invert_exam": "_workflow"}
+    _LAZY_MODULES |= {
+        "HexMesh": "_run_files.mesh",
+        "InverseProblem": "_run_files.run_file",
+        "load_inversion": "_run_files.run_file",
+        "InverseSetup": "_run_files.setup",
+        "Measurement": "_run_files.setup",
+        "InverseState": "_run_files.solving",
+        "run_inverse_solve": "_run_files.solving",
+        "setup_inverse_problem": "_run_files.solving",
+    }
 
     def __getattr__(name):
         if name not in _LAZY_MODULES:

@@ -1,0 +1,31 @@
+"""``oarlock invert`` on a Dartmouth run file."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping
+from typing import Any
+
+from oarlock.cli import _arguments, _invert
+from oarlock.elastography._run_files.job import Job
+from oarlock.elastography._run_files.run_file import load_inversion
+
+
+def run(options: argparse.Namespace, common: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the summary, less the warnings that were printed before the work began."""
+    job = Job(
+        load_inversion(options.inputs[0]),
+        options.out,
+        sweeps=options.sweeps,
+        labels=options.labels,
+        components=options.components,
+        time_convention=_invert._CONVENTIONS.get(options.time_convention),
+    )
+    options.out = job.folder
+    for record in job.exam.inputs:
+        _invert._print_reading(record)
+    early = [warning.message for warning in job.exam.warnings]
+    _invert._warn(early)
+    summary = job.run(**common)
+    print(f"The legacy results are {_arguments.printable(job.stem)}.*")
+    return summary | {"warnings": [w for w in summary["warnings"] if w["message"] not in early]}
