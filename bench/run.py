@@ -18,6 +18,7 @@ import grid_suites
 import index_suites
 import nl_suites
 import optimize_suites
+import run_file_suites
 from measuring import NotMeasurableError, Result, Settings
 
 SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
@@ -47,6 +48,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "device-large": device_solve_suites.measure_device_large,
     "phantoms": elastography_suites.measure_phantoms,
     "schedules": elastography_suites.measure_schedules,
+    "run-file": run_file_suites.measure_quick,
+    "run-file-classic": run_file_suites.measure_classic,
     "brain": elastography_suites.measure_brain,
     "zone": elastography_suites.measure_zone,
     "volume": elastography_suites.measure_volume,

@@ -37,8 +37,8 @@ class MeshError(ValueError):
         self.table, self.row, self.fault = table, row, fault
 
 
-def _require(table: str, is_good: NDArray[np.bool_], fault: str) -> None:
-    if not is_good.all():
+def _require(table: str, is_good: ArrayLike, fault: str) -> None:
+    if not np.all(is_good):
         raise MeshError(table, int(np.argmin(is_good)), fault)
 
 

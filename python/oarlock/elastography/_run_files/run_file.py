@@ -185,7 +185,8 @@ def _read_files(records: Records) -> tuple[Files, tuple[float, ...], bool]:
     is_later = not records.has_numbers(4)  # where v7.3 has its first frequency
     pressures = optional("the file of pressure conditions") if is_later else None
     regions = optional("the region stack")
-    frequencies, displacements = [], []
+    frequencies: list[float] = []
+    displacements = []
     for _ in range(_whole(records, "the count of displacement files", 1, _MOST_SETS)):
         frequencies += records.numbers("the frequency in Hz", 1, *_FREQUENCIES)
         displacements.append(records.file("the displacement file"))

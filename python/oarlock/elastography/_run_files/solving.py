@@ -173,4 +173,5 @@ def run_inverse_solve(
             motion if record["time"]["convention"] == _conventions.PLUS else motion.conj()
         )
     state = InverseState(_history(setup, maps), exam.warnings + remarks)
-    return replace(maps, displacement=None), np.array(motions, np.complex64), state
+    material = replace(maps, displacement=None)  # the images are in other conventions
+    return material, np.array(motions, np.complex64), state

@@ -26,7 +26,8 @@ class Stack:
     def at_nodes(self, mesh: HexMesh) -> NDArray[np.float64]:
         """The value of the nearest voxel."""
         voxels = self.grid.indices(mesh.nodes).round().astype(np.intp)
-        return self.values[tuple(np.clip(voxels, 0, np.array(self.grid.shape) - 1).T)]
+        inside = np.clip(voxels, 0, np.array(self.grid.shape) - 1)
+        return np.asarray(self.values[tuple(inside.T)])
 
 
 def _read_axis(records: Records, axis: str, count: int) -> tuple[float, float]:

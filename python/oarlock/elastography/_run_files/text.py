@@ -81,8 +81,12 @@ class NamedFile(NamedTuple):
 
     def find(self, folder: Path) -> Path:
         """A name's accents may be stored otherwise on disk than in the run file."""
-        spellings = [self.name, *(unicodedata.normalize(f, self.name) for f in ("NFC", "NFD"))]
-        spellings.append(os.fsdecode(self.name.encode("latin-1", "replace")))
+        spellings = (
+            self.name,
+            unicodedata.normalize("NFC", self.name),
+            unicodedata.normalize("NFD", self.name),
+            os.fsdecode(self.name.encode("latin-1", "replace")),
+        )
         try:
             for spelling in spellings:
                 if (folder / spelling).is_file():
