@@ -22,6 +22,10 @@ _RUN_FILE_OPTIONS = {
     "device",
     "threads",
     "scheduler",
+    "labels",
+    "sweeps",
+    "components",
+    "time_convention",
 }
 
 

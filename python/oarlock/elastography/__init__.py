@@ -16,8 +16,13 @@ from oarlock.elastography._signal import oss_snr
 
 __all__ = [
     "Exam",
+    "HexMesh",
+    "InverseProblem",
+    "InverseSetup",
+    "InverseState",
     "Maps",
     "Marquardt",
+    "Measurement",
     "Outcome",
     "Phantom",
     "Regularization",
@@ -29,13 +34,24 @@ __all__ = [
     "invert_exam",
     "invert_study",
     "load_exam",
+    "load_inversion",
     "make_phantom",
     "oss_snr",
+    "run_inverse_solve",
+    "setup_inverse_problem",
     "solve_forward",
 ]
 
 if TYPE_CHECKING:
     from oarlock.elastography._exam import Exam, load_exam
+    from oarlock.elastography._run_files.mesh import HexMesh
+    from oarlock.elastography._run_files.run_file import InverseProblem, load_inversion
+    from oarlock.elastography._run_files.setup import InverseSetup, Measurement
+    from oarlock.elastography._run_files.solving import (
+        InverseState,
+        run_inverse_solve,
+        setup_inverse_problem,
+    )
     from oarlock.elastography._study import invert_study
     from oarlock.elastography._study_table import Outcome
     from oarlock.elastography._workflow import invert_exam
@@ -46,6 +62,14 @@ else:
         "invert_exam": "_workflow",
         "invert_study": "_study",
         "Outcome": "_study_table",
+        "HexMesh": "_run_files.mesh",
+        "InverseProblem": "_run_files.run_file",
+        "load_inversion": "_run_files.run_file",
+        "InverseSetup": "_run_files.setup",
+        "Measurement": "_run_files.setup",
+        "InverseState": "_run_files.solving",
+        "run_inverse_solve": "_run_files.solving",
+        "setup_inverse_problem": "_run_files.solving",
     }
 
     def __getattr__(name):
