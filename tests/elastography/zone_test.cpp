@@ -1,122 +1,214 @@
-#include "oarlock/elastography/inversion/zone.h"
-
+// The derivatives of a zone's objective, for each tissue model on each processor.
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "oarlock/elastography/inversion/total_variation.h"
+#include "oarlock/elastography/cpu/cpu_zone_batch.h"
+#include "oarlock/elastography/gpu/gpu_zone_batch.h"
+#include "oarlock/elastography/inversion/inverse_problem.h"
+#include "oarlock/elastography/zones/objective.h"
+#include "support/devices.h"
 
 namespace oarlock::elastography {
 namespace {
 
-constexpr Zone::Varying kBoth{.modulus = true, .surface = true};
 const Grid kZoneGrid{{9, 7, 7}, {2e-3, 2.5e-3, 1.8e-3}};
 
-/// A zone with a corner cut out of it, an uneven modulus, and two scans that fit it badly.
-class OneZone : public testing::Test {
- protected:
-  OneZone() {
-    start = random_field(zone.nodes(), 0.1F);
-    for (Complex& value : start) value += std::log(Complex(3000, 1200));
-    zone.load({0, 0, 0}, start, std::array{1.0, 2.0});
-  }
+Array<Complex> random_numbers(std::size_t size, float spread, unsigned seed) {
+  std::mt19937 random(seed);
+  std::uniform_real_distribution<float> part(-spread, spread);
+  Array<Complex> numbers(size);
+  for (Complex& value : numbers) value = {part(random), part(random)};
+  return numbers;
+}
 
-  static std::vector<std::uint8_t> notched_mask() {
-    std::vector<std::uint8_t> mask(kZoneGrid.voxels(), 1);
-    mask[0] = 0;
-    return mask;
-  }
+/// The inside of a zone fits them badly, so the gradient is large.
+Array<Complex> crossing_waves() {
+  Array<Complex> waves;
+  Box{kZoneGrid.shape}.for_each([&](const Point& at, Index /*voxel*/) {
+    for (int k = 0; k < 3; ++k) waves.push_back(std::polar(1.0F, 0.5F * float(at[(k + 1) % 3])));
+  });
+  return waves;
+}
 
-  Array<Complex> random_field(std::size_t size, float spread) {
-    std::uniform_real_distribution<float> part(-spread, spread);
-    Array<Complex> field(size);
-    for (Complex& value : field) value = {part(random), part(random)};
-    return field;
-  }
+std::vector<std::uint8_t> notched_mask() {
+  std::vector<std::uint8_t> mask(kZoneGrid.voxels(), 1);
+  mask[0] = 0;
+  return mask;
+}
 
-  std::vector<Measurement> measure() {
-    Array<Complex> waves;
-    Box{kZoneGrid.shape}.for_each([&](const Point& at, Index /*voxel*/) {
-      for (int k = 0; k < 3; ++k) waves.push_back(std::polar(1.0F, 0.5F * float(at[(k + 1) % 3])));
-    });
-    return prepare_measurements(domain, std::array{Scan{waves, 30}, Scan{waves, 70}}, {});
-  }
-
-  /// The misfit after `length` times a step of the parameters, from a new factorization.
-  double misfit(float length, ConstField step) {
-    zone.load({0, 0, 0}, start, std::array{1.0, 2.0});
-    zone.set_log_modulus(start, length, step);
-    const Complex* next = &step[zone.nodes()];
-    for (Index scan = 0; scan < 2; ++scan) {
-      const Field motion = zone.motion().subspan(std::size_t(scan) * 3 * zone.nodes());
-      for (const Index node : zone.region().surface()) {
-        for (Index k = 0; k < 3; ++k) motion[3 * node + k] += length * *next++;
-      }
+InversionOptions options_of(Model model) {
+  InversionOptions options;
+  options.tissue = {.bulk_modulus = 1e5, .model = model, .power_law = true};
+  if (model == Model::kTransverselyIsotropic || model == Model::kGeneralizedAnisotropic) {
+    for (const Complex number : random_numbers(3 * kZoneGrid.voxels(), 1, 1)) {
+      options.tissue.fibres.push_back(number.real());
     }
-    zone.assemble();
-    zone.factor();
-    EXPECT_TRUE(zone.solve());
-    zone.find_residual(residual);
-    return 0.5 * squared_norm(residual);
+  }
+  if (model == Model::kOrthotropic)
+    options.tissue.axes = {{{0.6, 0.8, 0}, {0, 0, 1}, {0.8, -0.6, 0}}};
+  options.start["modulus"] = {{3000, 1200}};
+  for (std::size_t voxel = 0; voxel < kZoneGrid.voxels(); ++voxel) {
+    options.regularization.labels.push_back(static_cast<std::int32_t>(voxel % 3));
+  }
+  return options;
+}
+
+/// A zone with a corner cut out of it, an uneven material, and two scans.
+class OneZone {
+ public:
+  OneZone(const Device& device, Model model, const SweepSettings& settings = {})
+      : options_(options_of(model)),
+        problem_(kZoneGrid, std::array{Scan{waves_, 30}, Scan{waves_, 70}}, notched_mask(),
+                 options_),
+        settings_(settings),
+        batch_(make_batch(device)),
+        objective_(shape(), *batch_),
+        zone_(problem_.cut_out({}, settings, problem_.start, std::array{1.0, 2.0})) {
+    const Array<Complex> uneven = random_numbers(zone_.fields.size(), 0.1F, 2);
+    for (std::size_t k = 0; k < uneven.size(); ++k) {
+      const Complex fitted = shape().form.rules[k / shape().box.size()].fitted;
+      const Complex shift = uneven[k] + Complex(0.2F, 0.2F);
+      zone_.fields[k] += Complex(shift.real(), fitted.imag() * shift.imag());
+    }
+    objective_.load(settings_, {&zone_, 1});
+    solve();
+    objective_.waves.linearize(objective_.motion);
+    objective_.choose_weights();
   }
 
-  std::mt19937 random{5};
-  Domain domain{kZoneGrid, notched_mask()};
-  std::vector<Measurement> measurements = measure();
-  Discretization discretization{domain, domain.box(), Team(1)};
-  Zone zone{domain, discretization, measurements};
-  Array<Complex> start;
-  Array<Complex> residual = Array<Complex>(zone.motion().size());
+  const ZoneProblem& shape() const { return problem_.zone_problem; }
+  Objective& objective() { return objective_; }
+
+  Array<Complex> read(ZoneVector vector) const { return objective_.algebra->read(vector)[0]; }
+
+  ZoneVector vector_of(Space space, ConstField values) const {
+    const ZoneVector vector = objective_.algebra->make(space);
+    objective_.algebra->write({&values, 1}, vector);
+    return vector;
+  }
+
+  /// By the material, and by the motion on the surface.
+  std::array<Array<Complex>, 2> gradients() {
+    const ZoneVector by_material = objective_.algebra->make(Space::kMaterial);
+    objective_.find_residual();
+    objective_.waves.pull_back(objective_.residual, by_material);
+    objective_.linearize_penalties(objective_.material);
+    objective_.add_penalty_gradient(objective_.material, by_material);
+    return {read(by_material), read(objective_.residual)};
+  }
+
+  /// The central difference of the objective along a step of the material or the surface.
+  double slope(Space space, ConstField step) {
+    constexpr float kLength = 0.008F;
+    const auto value_at = [&](float length) {
+      std::array<Array<Complex>, 2> moved{zone_.fields, zone_.measured};
+      add_scaled(length, step, moved[space == Space::kMaterial ? 0 : 1]);
+      objective_.algebra->write(std::array{ConstField(moved[0])}, objective_.material);
+      objective_.algebra->write(std::array{ConstField(moved[1])}, objective_.motion);
+      objective_.waves.set_material(objective_.material);
+      solve();
+      return objective_.value()[0];
+    };
+    return (value_at(kLength) - value_at(-kLength)) / (2 * kLength);
+  }
+
+ private:
+  std::unique_ptr<ZoneBatch> make_batch(const Device& device) {
+    if (device.is_cpu()) {
+      return std::make_unique<CpuZoneBatch>(shape(), on_cpu_.emplace(shape(), Team(1)));
+    }
+    return std::make_unique<GpuZoneBatch>(shape(), on_gpu_.emplace(shape(), Team(1)), device,
+                                          GpuZoneBatch::Size{2, 2}, nullptr, never_stops_);
+  }
+
+  void solve() const {
+    objective_.waves.factor();
+    EXPECT_TRUE(objective_.waves.solve(objective_.motion)[0]);
+  }
+
+  Array<Complex> waves_ = crossing_waves();
+  InversionOptions options_;
+  InverseProblem problem_;
+  SweepSettings settings_;
+  Checkpoint never_stops_;
+  std::optional<CpuAnalysis> on_cpu_;
+  std::optional<GpuAnalysis> on_gpu_;
+  std::unique_ptr<ZoneBatch> batch_;
+  Objective objective_;
+  ZoneInput zone_;
 };
 
-TEST_F(OneZone, TheAdjointGradientMatchesFiniteDifferences) {
-  Array<Complex> gradient(zone.parameter_count(), Complex());
-  misfit(0, gradient);
-  zone.linearize();
-  zone.apply_adjoint(kBoth, residual, gradient);
+/// A random step of some of the numbers along `unit`, mostly uphill so that its slope is large.
+Array<Complex> uphill_step(ConstField gradient, Complex unit, std::size_t first,
+                           std::size_t count) {
+  Array<Complex> step = random_numbers(gradient.size(), 1, 3);
+  for (std::size_t k = 0; k < step.size(); ++k) {
+    const float along = (std::conj(unit) * gradient[k]).real();
+    const bool moves = k >= first && k < first + count && along != 0;
+    step[k] = moves ? std::abs(step[k].real()) * (along > 0 ? 1.0F : -0.3F) * unit : 0;
+  }
+  return step;
+}
 
-  // The real and the imaginary parts of the modulus, and of the surface, each on their own.
-  for (const bool of_modulus : {true, false}) {
+/// Each part of each field on its own.
+void expect_true_gradient_by_material(OneZone& zone, ConstField gradient) {
+  const std::size_t nodes = zone.shape().box.size();
+  for (Index field = 0; field < zone.shape().form.fields; ++field) {
     for (const Complex unit : {Complex(1, 0), Complex(0, 1)}) {
-      Array<Complex> step = random_field(gradient.size(), 1);
-      for (Index k = 0; k < Index(step.size()); ++k) {
-        const bool rises = (std::conj(unit) * gradient[k]).real() > 0;
-        const float size = std::abs(step[k].real()) * (rises ? 1.0F : -0.3F);
-        step[k] = (k < zone.nodes()) == of_modulus ? size * unit : 0;
-      }
-      constexpr float kLength = 0.02F;
-      const double difference = (misfit(kLength, step) - misfit(-kLength, step)) / (2 * kLength);
-      EXPECT_NEAR(real_dot(gradient, step) / difference, 1, 5e-3) << of_modulus << unit;
+      if (unit.imag() > zone.shape().form.rules[field].fitted.imag()) continue;
+      const Array<Complex> step = uphill_step(gradient, unit, field * nodes, nodes);
+      EXPECT_NEAR(real_dot(gradient, step) / zone.slope(Space::kMaterial, step), 1, 5e-3)
+          << "field " << field << " along " << unit;
     }
   }
 }
 
-TEST_F(OneZone, TheAdjointIsThatOfTheJacobian) {
-  const Array<Complex> step = random_field(zone.parameter_count(), 1);
-  misfit(0, step);
-  zone.linearize();
-  Array<Complex> change(residual.size());
-  Array<Complex> pulled_back(step.size());
-  zone.apply_jacobian(kBoth, step, change);
-  zone.apply_adjoint(kBoth, change, pulled_back);
-  EXPECT_NEAR(real_dot(step, pulled_back) / squared_norm(change), 1, 1e-3);
+constexpr std::array kAllModels{
+    Model::kIsotropic,   Model::kCompressible,           Model::kTransverselyIsotropic,
+    Model::kOrthotropic, Model::kGeneralizedAnisotropic, Model::kPoroelastic};
+
+using ZoneDerivatives = OnDevice;
+
+TEST_P(ZoneDerivatives, TheGradientOfEachModelMatchesFiniteDifferences) {
+  for (const Model model : kAllModels) {
+    SCOPED_TRACE(static_cast<int>(model));
+    OneZone zone(device, model);
+    const auto [by_material, by_surface] = zone.gradients();
+    expect_true_gradient_by_material(zone, by_material);
+    const Array<Complex> step = uphill_step(by_surface, {0.6F, 0.8F}, 0, by_surface.size());
+    EXPECT_NEAR(real_dot(by_surface, step) / zone.slope(Space::kMotion, step), 1, 5e-3);
+  }
 }
 
-TEST_F(OneZone, TheGradientOfTotalVariationMatchesFiniteDifferences) {
-  const VariationAnalysis analysis(domain.box());
-  TotalVariation variation(analysis, zone.region(), domain.aspect());
-  variation.configure({.weight = 2, .knee = 0.3F, .looks_back = {true, false, true}});
-  variation.linearize(start);
-  Array<Complex> gradient(start.size(), Complex());
-  variation.add_product(start, gradient);
-
-  const auto penalty_at = [&](float length) {
-    Array<Complex> moved = start;
-    add_scaled(length, gradient, moved);
-    return variation.penalty(moved);
-  };
-  EXPECT_NEAR((penalty_at(1e-4F) - penalty_at(-1e-4F)) / 2e-4 / squared_norm(gradient), 1, 2e-3);
+TEST_P(ZoneDerivatives, TheAdjointOfEachModelIsThatOfItsJacobian) {
+  for (const Model model : kAllModels) {
+    OneZone zone(device, model);
+    Objective& objective = zone.objective();
+    const Array<Complex> of_surface = zone.gradients()[1];
+    const Array<Complex> of_material = random_numbers(zone.shape().material_size(), 1, 4);
+    const ZoneVector step = zone.vector_of(Space::kMaterial, of_material);
+    const ZoneVector change = zone.vector_of(Space::kMotion, of_surface);
+    objective.waves.propagate(step, change);
+    const double squares = objective.observed_squares(change)[0];
+    objective.waves.pull_back(change, step);
+    const double product =
+        real_dot(of_material, zone.read(step)) + real_dot(of_surface, zone.read(change));
+    EXPECT_NEAR(product / squares, 1, 1e-3) << static_cast<int>(model);
+  }
 }
+
+TEST_P(ZoneDerivatives, TheGradientOfEachPenaltyMatchesFiniteDifferences) {
+  // Each is so heavy that the misfit hardly counts.
+  for (const SweepSettings& settings :
+       {SweepSettings{.shape = {.knee = 0.3F, .looks_back = {1, 0, 1}}, .variation_weight = 20},
+        SweepSettings{.tikhonov_weight = 100}, SweepSettings{.soft_prior_weight = 100}}) {
+    OneZone zone(device, Model::kCompressible, settings);
+    expect_true_gradient_by_material(zone, zone.gradients()[0]);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, ZoneDerivatives, testing::ValuesIn(test_devices()), test_name);
 
 }  // namespace
 }  // namespace oarlock::elastography

@@ -9,6 +9,7 @@ import pytest
 from scipy import ndimage
 
 import oarlock
+from exact_waves import modulus_of, relative_error
 from oarlock.elastography import Scan, invert, make_phantom, solve_forward
 
 MODULUS = 2500 + 500j
@@ -26,14 +27,6 @@ def plane_waves(shape, spacing, frequency=50, modulus=MODULUS):
     ]:
         field += np.exp(-1j * wavenumber * points @ direction / 3)[..., None] * polarization
     return field
-
-
-def relative_error(found, exact):
-    return np.linalg.norm(found - exact) / np.linalg.norm(exact)
-
-
-def modulus_of(maps):
-    return maps.storage_modulus + 1j * maps.loss_modulus
 
 
 @pytest.mark.parametrize("sides", [(1, 1, 1), (1, 0.7, 1.2)])
@@ -145,11 +138,6 @@ def test_pure_noise_gives_bounded_maps():
     maps = invert(Scan(noise, 0.002, 50), sweeps=2)
     assert (maps.storage_modulus > 0).all()
     assert maps.settings["noise"][0] > 0.5
-
-
-def test_a_gpu_is_refused():
-    with pytest.raises(oarlock.DeviceError, match="no kernels for 'opencl"):
-        invert(Scan(plane_waves((7, 7, 7), 0.002), 0.002, 50), device="opencl")
 
 
 def test_another_thread_runs_and_ctrl_c_stops_the_work():

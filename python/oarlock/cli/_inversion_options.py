@@ -171,7 +171,7 @@ def processors(options: argparse.Namespace) -> Iterator[dict[str, Any]]:
     if options.threads is not None:
         oarlock.set_num_threads(options.threads)
     if options.scheduler is None:
-        from oarlock.elastography._forward import native_devices
+        from oarlock.elastography._plan import native_devices
 
         device = "auto" if options.device is None else options.device
         native_devices(device)

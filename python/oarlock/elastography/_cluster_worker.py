@@ -10,7 +10,7 @@ from distributed import get_worker
 
 import oarlock
 from oarlock import _native
-from oarlock.elastography._forward import native_devices
+from oarlock.elastography._plan import native_devices
 
 _Reply = dict[str, Any]  # of plain values, so that a scheduler needs no oarlock to pass it on
 _making = threading.Lock()

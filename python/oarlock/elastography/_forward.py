@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from oarlock import _native
 from oarlock._device import Device, as_device
-from oarlock.elastography._arrays import Spacing  # TEMPORARY
 from oarlock.elastography._arrays import (
     as_displacement,
     as_spacing,
@@ -17,7 +16,6 @@ from oarlock.elastography._arrays import (
     flat_map,
     flat_mask,
 )
-from oarlock.elastography._plan import native_devices  # TEMPORARY
 from oarlock.elastography._plan import native_tissue, or_default
 from oarlock.elastography._settings import Tissue
 

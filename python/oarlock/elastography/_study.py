@@ -13,8 +13,8 @@ from oarlock import DeviceError
 from oarlock._output import describe_error, replace_file
 from oarlock.elastography import _checkpoint, _folder, _study_list, _study_table
 from oarlock.elastography._exam import load_exam
-from oarlock.elastography._forward import native_devices
 from oarlock.elastography._inversion import Maps
+from oarlock.elastography._plan import native_devices
 from oarlock.elastography._study_table import Outcome
 from oarlock.elastography._workflow import invert_exam
 

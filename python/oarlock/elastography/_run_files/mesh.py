@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oarlock.elastography._forward import Spacing, as_spacing, flat_mask
+from oarlock.elastography._arrays import Spacing, as_spacing, flat_mask
 from oarlock.elastography._limits import MOST_VOXELS, describe_shape
 
 TETRAHEDRA = (

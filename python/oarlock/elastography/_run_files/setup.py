@@ -12,8 +12,8 @@ from nibabel.nifti1 import Nifti1Header
 from numpy.typing import ArrayLike, NDArray
 
 from oarlock.elastography import _conventions
+from oarlock.elastography._arrays import flat_complex
 from oarlock.elastography._exam import Exam, load_exam
-from oarlock.elastography._forward import flat_complex
 from oarlock.elastography._inversion import Scan
 from oarlock.elastography._notice import Notice
 from oarlock.elastography._run_files.mesh import Grid, HexMesh

@@ -120,7 +120,13 @@ ZoneInput InverseProblem::cut_out(const Point& corner, const SweepSettings& sett
   }
   zone.fields = material.cut_out(domain, box, corner);
   zone.directors = directors_in(domain, model, box, corner);
-  if (settings.tikhonov_weight > 0) zone.reference = start.cut_out(domain, box, corner);
+  if (settings.tikhonov_weight > 0) {
+    // A field could never reach a reference beyond its bounds, such as that outside the tissue.
+    zone.reference = start.cut_out(domain, box, corner);
+    for (Index k = 0; k < zone_problem.material_size(); ++k) {
+      zone.reference[k] = model.form().rules[k / box.size()].bounded(zone.reference[k]);
+    }
+  }
   if (settings.soft_prior_weight > 0) {
     zone.leaders = leaders_in(domain, options.regularization.labels, region, corner);
   }

@@ -42,7 +42,7 @@ struct SweepSettings {
   Index gauss_newton_steps = 0;
   Index quasi_newton_steps = 0;
   Index trials = 1;
-  VariationShape shape;
+  VariationShape shape{};
   /// Each is multiplied by the root of the zone's mean strain energy.
   float variation_weight = 0;
   float tikhonov_weight = 0;

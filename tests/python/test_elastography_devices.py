@@ -1,0 +1,61 @@
+"""Inversions on pools of GPUs and with cuDSS. The C++ tests have the kernels and the memory."""
+
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import oarlock
+from exact_waves import MEDIA, modulus_of, relative_error
+from gpu_support import CUDA, CUDSS, POCL, alone
+from oarlock.elastography import Zones, invert, solve_forward
+
+
+def small_zones(shape=(11, 7, 7), **arguments):
+    scan = MEDIA["isotropic"].scan(shape)
+    return invert(scan, **{"sweeps": 1, "zones": Zones(size=0.009)} | arguments)
+
+
+@alone(POCL)
+def test_zones_spread_over_a_pool():
+    expected = modulus_of(small_zones(device="opencl:0"))
+    pair = [oarlock.Device("opencl:0"), oarlock.Device("opencl:1")]
+    np.testing.assert_array_equal(modulus_of(small_zones(device=pair)), expected)
+    assert all(device.memory_status()["peak"] > 0 for device in pair)
+    oarlock.set_gpu_device_pool(pair)
+    assert small_zones().settings["device"] == "opencl:0,opencl:1"
+
+
+@pytest.mark.parametrize(
+    ("gpu", "solver"),
+    [(CUDSS, "cudss"), (CUDSS | {"STAND_IN_CUDSS_WRONG_BATCHES": 1}, "ldl"), (CUDA, "ldl")],
+)
+@alone()
+def test_cudss_factors_the_batches_if_it_is_there_and_right(gpu, solver):
+    found, expected = (small_zones((9, 5, 5), device=device) for device in ("cuda", "cpu"))
+    assert found.settings["solver"] == solver
+    assert relative_error(modulus_of(found), modulus_of(expected)) < 0.01
+
+
+@alone(POCL)
+def test_ctrl_c_stops_the_device_and_frees_its_memory():
+    small_zones(device="opencl")
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    start = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        small_zones(device="opencl", sweeps=10_000)
+    assert time.monotonic() - start < 30
+    assert oarlock.Device("opencl").memory_status()["used"] == 0
+
+
+@alone(CUDA)
+def test_a_device_that_cannot_serve_says_so():
+    oarlock.Device("cuda").set_memory_limit(1000)
+    with pytest.raises(oarlock.DeviceError, match="one zone needs about"):
+        small_zones(device="cuda")
+    with pytest.raises(ValueError, match="the CPU is one of the devices"):
+        small_zones(device="cuda,cpu")
+    with pytest.raises(oarlock.DeviceError, match="no kernels for 'cuda"):
+        solve_forward(2500, np.ones((5, 5, 5, 3), complex), 0.002, 50, device="cuda")
