@@ -40,6 +40,7 @@ Scalars GaussNewton::step() {
   objective_.choose_weights();
   choose_damping();
   find_direction();
+  limit_step();
   return search_line();
 }
 
@@ -138,10 +139,21 @@ void GaussNewton::descend(Varying varying, int iterations) {
   }
 }
 
+/// The predicted motion shrinks with the step, by the part of it that is left where there is
+/// strain.
+void GaussNewton::limit_step() {
+  algebra_.copy(step_, point_);
+  algebra_->multiply_parts(objective_.energy, point_);
+  const Scalars whole = algebra_->dot(point_, step_);
+  algebra_->limit(objective_.settings().longest_step, step_);
+  Scalars share = algebra_->dot(point_, step_) / whole;
+  share[!are_finite(share)] = 1;
+  algebra_.scale(share, predicted_change_, predicted_change_);
+}
+
 Scalars GaussNewton::search_line() {
   const Scalars before = objective_.value();
   algebra_.copy(objective_.motion, start_motion_);
-  algebra_->limit(objective_.settings().longest_step, step_);
   Scalars accepted = algebra_.all(0);
   const Selection searching(algebra_);
   double length = 1;

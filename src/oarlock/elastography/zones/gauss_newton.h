@@ -37,6 +37,7 @@ class GaussNewton {
   Scalars dot(Varying varying, const Parameters& x, const Parameters& y) const;
   /// sum += the damping times `values`
   void add_damping(ZoneVector values, ZoneVector sum) const;
+  void limit_step();
   Scalars search_line();
 
   Objective& objective_;
