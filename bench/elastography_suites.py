@@ -70,6 +70,30 @@ def measure_phantoms(settings: Settings) -> Iterator[Result]:
         yield _judge_warning(result, known, maps) if known.has_thin_region() else result
 
 
+def measure_fibres(settings: Settings) -> Iterator[Result]:
+    from scipy import ndimage
+
+    for arguments in ("", "--fibre 1 2 -1 --anisotropy 0.8 0.2 --frequency 70 --seed 5"):
+        known = KnownScan(settings, f"--kind fibres {arguments}")
+        tissue = elastography.Tissue(model="transversely-isotropic", fibres=known.fibre)
+        start = time.perf_counter()
+        maps = elastography.invert(known.scan, known.mask, tissue=tissue)
+        seconds = time.perf_counter() - start
+        found = known.score(maps.storage_modulus + 1j * maps.loss_modulus)
+        scored = ndimage.binary_erosion(known.mask, np.ones((5, 5, 5)))
+        errors = [
+            np.median(maps.properties[f"{name}_anisotropy"][scored]) - truth
+            for name, truth in zip(("shear", "tensile"), known.anisotropies, strict=True)
+        ]
+        yield Result(
+            f"fibres with anisotropies of {known.anisotropies}",
+            f"storage {found.storage:+.1%}, loss {found.loss:+.1%};"
+            f" anisotropies {errors[0]:+.3f} and {errors[1]:+.3f}; {seconds:.0f} s",
+            "5%; 0.05",
+            max(abs(found.storage), abs(found.loss), *map(abs, errors)) <= 0.05,
+        )
+
+
 def _errors_in_time(known: KnownScan, schedule: str) -> list[tuple[float, float]]:
     """The seconds since the start and the RMS error, after each sweep."""
     states: list[tuple[float, Any]] = []

@@ -55,10 +55,20 @@ class KnownScan:
             name: importlib.import_module(name) for name in ("phantom", "score", "direct_inversion")
         }
         maker = self._scripts["phantom"]
-        self._made = maker.build(maker.parse(["-", f"--noise={NOISE}", *arguments.split()]))
+        self._options = maker.parse(["-", f"--noise={NOISE}", *arguments.split()])
+        self._made = maker.build(self._options)
         self.mask: NDArray[np.bool_] = self._made.mask
         made = self._made
         self.scan = elastography.Scan(made.displacement, made.voxel / 1e3, made.frequency)
+
+    @property
+    def fibre(self) -> list[float]:
+        return list(self._options.fibre)
+
+    @property
+    def anisotropies(self) -> list[float]:
+        """Shear and tensile."""
+        return list(self._options.anisotropy)
 
     def save(self, stem: str) -> None:
         self._scripts["phantom"].save(self._made, stem)

@@ -17,6 +17,7 @@ import elastography_suites
 import gpu_suites
 import grid_suites
 import index_suites
+import inversion_device_suites
 import nl_suites
 import optimize_suites
 import run_file_suites
@@ -49,6 +50,9 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "device-large": device_solve_suites.measure_device_large,
     "phantoms": elastography_suites.measure_phantoms,
     "schedules": elastography_suites.measure_schedules,
+    "fibres": elastography_suites.measure_fibres,
+    "device-maps": inversion_device_suites.measure_maps,
+    "device-brain": inversion_device_suites.measure_brain,
     "run-file": run_file_suites.measure_quick,
     "run-file-classic": run_file_suites.measure_classic,
     "brain": elastography_suites.measure_brain,

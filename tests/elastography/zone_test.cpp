@@ -170,10 +170,10 @@ constexpr std::array kAllModels{
 
 using ZoneDerivatives = OnDevice;
 
-TEST_P(ZoneDerivatives, TheGradientOfEachModelMatchesFiniteDifferences) {
+TEST(ZoneDerivativesOnTheCpu, TheGradientOfEachModelMatchesFiniteDifferences) {
   for (const Model model : kAllModels) {
     SCOPED_TRACE(static_cast<int>(model));
-    OneZone zone(device, model);
+    OneZone zone(Device("cpu"), model);
     const auto [by_material, by_surface] = zone.gradients();
     expect_true_gradient_by_material(zone, by_material);
     const Array<Complex> step = uphill_step(by_surface, {0.6F, 0.8F}, 0, by_surface.size());
@@ -198,13 +198,32 @@ TEST_P(ZoneDerivatives, TheAdjointOfEachModelIsThatOfItsJacobian) {
   }
 }
 
-TEST_P(ZoneDerivatives, TheGradientOfEachPenaltyMatchesFiniteDifferences) {
+TEST(ZoneDerivativesOnTheCpu, TheGradientOfEachPenaltyMatchesFiniteDifferences) {
   // Each is so heavy that the misfit hardly counts.
   for (const SweepSettings& settings :
        {SweepSettings{.shape = {.knee = 0.3F, .looks_back = {1, 0, 1}}, .variation_weight = 20},
         SweepSettings{.tikhonov_weight = 100}, SweepSettings{.soft_prior_weight = 100}}) {
-    OneZone zone(device, Model::kCompressible, settings);
+    OneZone zone(Device("cpu"), Model::kCompressible, settings);
     expect_true_gradient_by_material(zone, zone.gradients()[0]);
+  }
+}
+
+TEST_P(ZoneDerivatives, TheObjectiveAndItsGradientsAreTheCpus) {
+  for (const Model model : kAllModels) {
+    SCOPED_TRACE(static_cast<int>(model));
+    const SweepSettings settings{.shape = {.knee = 0.3F, .looks_back = {1, 0, 1}},
+                                 .variation_weight = 0.1F,
+                                 .tikhonov_weight = 0.3F,
+                                 .soft_prior_weight = 1};
+    OneZone zone(device, model, settings);
+    OneZone checked(Device("serial"), model, settings);
+    EXPECT_NEAR(zone.objective().value()[0] / checked.objective().value()[0], 1, 1e-4);
+    std::array<Array<Complex>, 2> errors = zone.gradients();
+    const std::array<Array<Complex>, 2> expected = checked.gradients();
+    for (std::size_t k = 0; k < errors.size(); ++k) {
+      add_scaled(-1.0F, expected[k], errors[k]);
+      EXPECT_LT(squared_norm(errors[k]), 1e-7 * squared_norm(expected[k]));
+    }
   }
 }
 

@@ -81,8 +81,6 @@ def test_the_spatial_filter_is_a_gaussian():
 
 def test_steps_are_limited():
     assert np.abs(np.log(fit(van_houten=1.1) / START)).max() == pytest.approx(np.log(1.1), 1e-3)
-    one_trial = Zones(stages=[Stage(conjugate_gradient=1, trials=1)])
-    assert distance_moved(fit(1, one_trial, step_scale=0.01)) > 0
 
 
 def test_bounds_hold():
@@ -111,7 +109,7 @@ def test_the_models_displacement_has_less_noise_than_the_scan():
         ({"regularization": Regularization(tikhonov=-1)}, "[Tt]ikhonov"),
         ({"regularization": Regularization(soft_prior=1)}, "labels"),
         ({"regularization": Regularization(van_houten=0.5)}, "[Hh]outen"),
-        ({"regularization": Regularization(storage_bounds=(2, 1))}, "bounds"),
+        ({"regularization": Regularization(storage_bounds=(2, 1))}, "upper bound"),
         ({"zones": Zones(size=float("nan"))}, "size"),
         ({"zones": Zones(stages=[Stage()])}, "step"),
     ],

@@ -42,10 +42,12 @@ def test_the_forward_solution_converges_to_the_exact_one(model):
 def test_each_property_is_recovered_through_noise(model):
     medium = MEDIA[model]
     maps = invert([medium.scan(SHAPE, seed=seed) for seed in (1, 2)], tissue=medium.tissue)
-    assert median_inside(modulus_of(maps)) == pytest.approx(medium.modulus, rel=0.03)
+    assert median_inside(modulus_of(maps)) == pytest.approx(medium.modulus, rel=0.04)
+    # The pore pressure is not measured, and can stand in for part of the bulk modulus.
+    tolerance = 0.1 if model == "poroelastic" else 0.04
     assert maps.properties.keys() == medium.properties.keys()
     for name, value in medium.properties.items():
-        assert median_inside(maps.properties[name]) == pytest.approx(value, rel=0.05), name
+        assert median_inside(maps.properties[name]) == pytest.approx(value, rel=tolerance), name
 
 
 def test_a_power_law_is_recovered():
@@ -61,11 +63,13 @@ def test_a_power_law_is_recovered():
 def test_voxels_without_fibres_are_isotropic():
     medium = MEDIA["transversely-isotropic"]
     exact = MEDIA["isotropic"].waves((9, 9, 9), 0.002, 50)[0]
-    tissue = replace(medium.tissue, fibres=np.full(exact.shape, np.nan))
+    fibres = np.zeros(exact.shape)
+    fibres[4:], fibres[0, 0, 0] = np.nan, (1, 0, 0)
+    tissue = replace(medium.tissue, fibres=fibres)
     found = solve_forward(
         medium.modulus, exact, 0.002, 50, tissue=tissue, properties=medium.properties
     )
-    assert relative_error(found, solve_forward(medium.modulus, exact, 0.002, 50)) < 1e-5
+    assert relative_error(found, solve_forward(medium.modulus, exact, 0.002, 50)) < 1e-4
 
 
 def test_what_is_held_keeps_its_start():

@@ -3,10 +3,8 @@
 namespace oarlock::elastography {
 namespace {
 
-constexpr int kSurfaceIterations = 4;
 /// Total variation is linearized anew for each round.
 constexpr int kRounds = 2;
-constexpr int kIterationsInRound = 10;
 
 /// The misfit's curvature by a value on the surface, and by log G for each unit of strain energy.
 constexpr double kSurfaceCurvature = 2;
@@ -16,8 +14,15 @@ constexpr double kLeastDamping = 1e-3;
 
 }  // namespace
 
+/// A pore pressure is not measured, so it starts from zero and takes far longer to fit.
+GaussNewton::Iterations GaussNewton::iterations_for(const ModelForm& form) {
+  if (form.unknowns == 4) return {.on_surface = 40, .in_round = 30};
+  return {.on_surface = 4, .in_round = form.fields > 3 ? 20 : 10};
+}
+
 GaussNewton::GaussNewton(Objective& objective)
-    : objective_(objective),
+    : iterations_(iterations_for(objective.form())),
+      objective_(objective),
       algebra_(objective.algebra),
       gradient_(algebra_),
       preconditioned_(algebra_),
@@ -48,7 +53,7 @@ Scalars GaussNewton::step() {
 /// Doing this first keeps the noise of the residual out of the strain that the Jacobian uses.
 void GaussNewton::fit_surface() {
   algebra_.clear(predicted_change_);
-  descend(Varying::kSurface, kSurfaceIterations);
+  descend(Varying::kSurface, iterations_.on_surface);
   algebra_.add(1, predicted_change_, objective_.motion);
 }
 
@@ -75,7 +80,7 @@ void GaussNewton::find_direction() {
     algebra_.add(1, step_, point_);
     objective_.linearize_penalties(point_);
     objective_.penalty.factor_with(diagonal_);
-    descend(Varying::kBoth, kIterationsInRound);
+    descend(Varying::kBoth, iterations_.in_round);
   }
 }
 
@@ -91,6 +96,7 @@ void GaussNewton::find_gradient(Varying varying) {
                                                     ? std::optional(gradient_.material)
                                                     : std::nullopt);
   algebra_.scale(algebra_.all(1 / kSurfaceCurvature), gradient_.surface, preconditioned_.surface);
+  objective_.weigh_pressures(preconditioned_.surface);
   if (varying == Varying::kSurface) return;
   algebra_.copy(start_, point_);
   algebra_.add(1, step_, point_);

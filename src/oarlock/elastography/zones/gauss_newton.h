@@ -27,6 +27,13 @@ class GaussNewton {
     ZoneVector surface;
   };
 
+  /// Of conjugate gradients.
+  struct Iterations {
+    int on_surface;
+    int in_round;
+  };
+
+  static Iterations iterations_for(const ModelForm& form);
   void fit_surface();
   void choose_damping();
   void find_direction();
@@ -40,6 +47,7 @@ class GaussNewton {
   void limit_step();
   Scalars search_line();
 
+  Iterations iterations_;
   Objective& objective_;
   const ZoneAlgebra& algebra_;
   Parameters gradient_;

@@ -19,7 +19,9 @@ Objective::Objective(const ZoneProblem& problem, ZoneBatch& batch)
       reference_(algebra->make(Space::kMaterial)),
       labelled_(algebra->make(Space::kMaterial)),
       shear_part_(algebra->make(Space::kMaterial)),
-      scratch_(algebra->make(Space::kMaterial)) {}
+      scratch_(algebra->make(Space::kMaterial)) {
+  if (problem.form.unknowns == 4) pressure_weights_ = algebra->make(Space::kMotion);
+}
 
 void Objective::write_constants(std::size_t count) {
   const auto write = [&](ZoneVector to, const auto& value_of_field) {
@@ -33,6 +35,15 @@ void Objective::write_constants(std::size_t count) {
   write(fitted, [&](Index field) { return problem_.form.rules[field].fitted; });
   write(shear_part_, [](Index field) { return Complex(field == 0 ? 1 : 0); });
   zones_with_constants_ = count;
+  if (!pressure_weights_) return;
+  constexpr float kPressureWeight = 30;
+  Array<Complex> weights(std::size_t(problem_.scans) * problem_.motion_size(), Complex(1, 1));
+  for (std::size_t k = 3; k < weights.size(); k += 4) weights[k] *= kPressureWeight;
+  algebra->write(std::vector<ConstField>(count, weights), *pressure_weights_);
+}
+
+void Objective::weigh_pressures(ZoneVector of) const {
+  if (pressure_weights_) algebra->multiply_parts(*pressure_weights_, of);
 }
 
 void Objective::write_labelled(std::span<const ZoneInput> zones) {

@@ -15,6 +15,7 @@ class Objective {
   /// Starts from the measured motion, and selects the zones that have elements.
   void load(const SweepSettings& settings, std::span<const ZoneInput> zones);
   const SweepSettings& settings() const { return settings_; }
+  const ModelForm& form() const { return problem_.form; }
 
   /// material = start + length · step, within its bounds.
   void move(ZoneVector start, const Scalars& length, ZoneVector step) const;
@@ -27,6 +28,9 @@ class Objective {
   void find_residual() const;
   Scalars value() const;
   Scalars observed_squares(ZoneVector of) const;
+  /// Scales the pressures of a gradient on the surface, which move the tissue less than its own
+  /// displacements do.
+  void weigh_pressures(ZoneVector of) const;
 
   /// Makes the penalties quadratic around this material, for the three functions below.
   void linearize_penalties(ZoneVector around) const;
@@ -62,6 +66,7 @@ class Objective {
   /// 1 in the real parts of the first field.
   ZoneVector shear_part_;
   ZoneVector scratch_;
+  std::optional<ZoneVector> pressure_weights_;
   std::size_t zones_with_constants_ = 0;
 
   SweepSettings settings_;
