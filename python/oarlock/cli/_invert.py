@@ -55,12 +55,12 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     parser.set_defaults(run=_run)
 
 
-def _warn(messages: Iterable[str]) -> None:
+def warn(messages: Iterable[str]) -> None:
     for message in messages:
         print(f"oarlock: warning: {message}", file=sys.stderr)
 
 
-def _print_reading(record: Mapping[str, Any]) -> None:
+def print_reading(record: Mapping[str, Any]) -> None:
     components, time = record["components"], record["time"]
     print(
         f"{record['name']}: {record['frequency_hz']:g} Hz,"
@@ -125,9 +125,9 @@ def _invert_scans(
 
     exam = elastography.load_exam(options.inputs, **_inversion_options.reading(options))
     for record in exam.inputs:
-        _print_reading(record)
+        print_reading(record)
     early = [warning.message for warning in that_apply(exam.warnings, arguments["tissue"])]
-    _warn(early)
+    warn(early)
     return elastography.invert_exam(exam, options.out, **arguments), early
 
 
@@ -157,7 +157,7 @@ def _run(options: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         print("oarlock: interrupted. Add --resume to go on from the last sweep", file=sys.stderr)
         return _exit.INTERRUPTED
-    _warn(each["message"] for each in summary["warnings"] if each["message"] not in early)
+    warn(each["message"] for each in summary["warnings"] if each["message"] not in early)
     _print_medians(summary)
     if options.out is not None:
         folder = _arguments.printable(options.out)

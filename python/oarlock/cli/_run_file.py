@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Mapping
 from typing import Any
 
-from oarlock.cli import _arguments, _invert
+from oarlock.cli import _arguments, _inversion_options, _invert
 from oarlock.elastography._run_files.job import Job
 from oarlock.elastography._run_files.run_file import load_inversion
 
@@ -19,13 +19,13 @@ def run(options: argparse.Namespace, common: Mapping[str, Any]) -> dict[str, Any
         sweeps=options.sweeps,
         labels=options.labels,
         components=options.components,
-        time_convention=_invert._CONVENTIONS.get(options.time_convention),
+        time_convention=_inversion_options.reading(options)["time_convention"],
     )
     options.out = job.folder
     for record in job.exam.inputs:
-        _invert._print_reading(record)
+        _invert.print_reading(record)
     early = [warning.message for warning in job.exam.warnings]
-    _invert._warn(early)
+    _invert.warn(early)
     summary = job.run(**common)
     print(f"The legacy results are {_arguments.printable(job.stem)}.*")
     return summary | {"warnings": [w for w in summary["warnings"] if w["message"] not in early]}

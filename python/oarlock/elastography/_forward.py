@@ -49,7 +49,8 @@ def solve_forward(
         device: ``"cpu"`` or ``"serial"``.
         tissue: The model. The default is isotropic and nearly incompressible.
         properties: All those of the model, by name: each one number, or one for each voxel.
-        pressure: Of the pore fluid on the surface, in Pa with a boundary in metres. The default is 0.
+        pressure: Of the pore fluid on the surface, in Pa with a boundary in metres. The
+            default is 0.
 
     Returns:
         The displacement, with the shape and unit of ``boundary``. It is NaN outside the mesh.
