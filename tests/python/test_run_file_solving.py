@@ -86,6 +86,7 @@ def legacy(stem, number, sweep=2, ending="mtr", column=1):
 
 
 def test_the_three_steps_find_the_modulus_as_invert_does(run_file, capsys):
+    run_file.write_text(run_text(**RECORDS, limits="6,1"))
     material, displacement, state = solve(
         setup_inverse_problem(load_inversion(run_file)), verbose=True
     )
@@ -94,7 +95,7 @@ def test_the_three_steps_find_the_modulus_as_invert_does(run_file, capsys):
     measured = MOTION[AT_NODES]
     assert np.linalg.norm(displacement[0] - measured) < 0.01 * np.linalg.norm(measured)
     history = state.history
-    assert (history.iterations.tolist(), history.converged) == ([1, 2], False)
+    assert (history.iterations.tolist(), history.converged) == ([1, 2, 3, 4, 5, 6], False)
     assert history.objective[1] < history.objective[0]
     assert 0 < history.mat_epsilon[1] < history.mat_epsilon[0]
     assert "McGarry" in state.warnings[0].message
@@ -106,7 +107,7 @@ def test_the_three_steps_find_the_modulus_as_invert_does(run_file, capsys):
         MASK,
         device="cpu",
         schedule="classic",
-        sweeps=2,
+        sweeps=6,
         start={"modulus": 3000 + 800j},
         zones=Zones(
             size=(0.016, 0.016, 0.02), overlap=(0.15, 0.15, 0.2), stages=[Stage(gauss_newton=1)]
@@ -277,14 +278,14 @@ def test_each_model_s_results_are_in_the_file_s_terms(tmp_path, model):
 def test_a_power_law_over_two_frequencies(run_file, tmp_path):
     write_motion(tmp_path / "high.dsp", waves(MODULUS * 1.25**0.3, 100), VOXELS)
     records = {"measurements": "2|80|scan.dsp|100|high.dsp", "start": "800 200 1000 0 1.65d6 0"}
-    law = {"power_law": "T F F", "exponents": "0.2 0 0|0.2 0 0", "limits": "3,1"}
+    law = {"power_law": "T F F", "exponents": "0.2 0 0|0.2 0 0", "limits": "16,1"}
     run_file.write_text(run_text("8", **records, **law))
     assert command(run_file, "--out", tmp_path) == 0
-    scale, exponent = (legacy(tmp_path / "result", 1, 3, "mf.mtr", column) for column in (1, 2))
+    scale, exponent = (legacy(tmp_path / "result", 1, 16, "mf.mtr", column) for column in (1, 2))
     assert np.median(exponent.real) == pytest.approx(0.3, abs=0.05)
     at_80 = scale * (2 * np.pi * 80) ** exponent.real
     assert np.median(at_80.real) == pytest.approx(MODULUS.real, rel=0.03)
-    assert set(legacy(tmp_path / "result", 2, 3)) == {1000}
+    assert set(legacy(tmp_path / "result", 2, 16)) == {1000}
 
 
 def test_every_optimizer_and_regularizer_at_once(run_file, tmp_path):
