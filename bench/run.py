@@ -19,6 +19,7 @@ import grid_suites
 import index_suites
 import inversion_device_suites
 import nl_suites
+import on_disk_suites
 import optimize_suites
 import run_file_suites
 from measuring import NotMeasurableError, Result, Settings
@@ -34,6 +35,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "graph": index_suites.measure_graph,
     "graph-scaling": index_suites.measure_graph_scaling,
     "index-memory": index_suites.measure_index_memory,
+    "on-disk": on_disk_suites.measure_on_disk,
     "chain": optimize_suites.measure_chain,
     "scaling": optimize_suites.measure_scaling,
     "start": optimize_suites.measure_start,

@@ -42,6 +42,7 @@ set(public_headers
   vectors/metric.h
   vectors/monitor.h
   vectors/neighbours.h
+  vectors/row_file.h
   vectors/rows.h)
 list(TRANSFORM public_headers PREPEND src/oarlock/)
 target_sources(oarlock INTERFACE FILE_SET HEADERS BASE_DIRS src FILES ${public_headers})

@@ -15,6 +15,7 @@ using namespace vectors;
 using namespace nb::literals;
 
 using Ids = std::optional<InputArray<std::int64_t>>;
+using OptionalPath = std::optional<std::filesystem::path>;
 using Progress = std::optional<nb::typed<nb::callable, nb::object(std::string_view, double)>>;
 template <class T>
 using Output = nb::ndarray<nb::numpy, T>;
@@ -94,10 +95,24 @@ void save(const VectorIndex& index, const std::filesystem::path& path) {
 }
 
 VectorIndex load(const std::filesystem::path& path, const std::optional<Device>& device,
-                 bool verify) {
+                 bool verify, const OptionalPath& source) {
   return without_gil([&] {
-    return VectorIndex::load(path, {device, verify, {.poll = SignalPoll()}});
+    return VectorIndex::load(path, {device, verify, {.poll = SignalPoll()}, source});
   });
+}
+
+VectorIndex ivf_over_file(const RowFile& file, Metric metric, const Ids& ids,
+                          const std::optional<Device>& device, const Progress& progress) {
+  const FileIndexOptions options{span_if(ids), device, monitor_of(progress)};
+  return without_gil([&] { return VectorIndex::ivf_over_file(file, metric, options); });
+}
+
+OptionalPath source_of(const VectorIndex& index) {
+  return without_gil([&] { return index.source(); });
+}
+
+bool is_stale_copy(const VectorIndex& index) {
+  return without_gil([&] { return index.is_stale_copy({.poll = SignalPoll()}); });
 }
 
 nb::bytes to_bytes(const VectorIndex& index) {
@@ -117,6 +132,12 @@ void bind_vector_search(nb::module_& module) {
       .value("FLAT", VectorIndex::Kind::kFlat)
       .value("IVF", VectorIndex::Kind::kIvf)
       .value("GRAPH", VectorIndex::Kind::kGraph);
+  nb::class_<RowFile>(module, "RowFile")
+      .def(nb::init<std::filesystem::path, std::size_t, std::size_t, std::size_t,
+                    std::optional<std::size_t>, OptionalPath>(),
+           "path"_a, "rows"_a, "dimension"_a, "offset"_a, "stride"_a.none(), "copy_of"_a.none(),
+           nb::sig("def __init__(self, path: str, rows: int, dimension: int, offset: int, "
+                   "stride: int | None, copy_of: str | None) -> None"));
   nb::class_<VectorIndex>(module, "VectorIndex")
       .def(nb::init<VectorIndex::Kind, std::size_t, Metric, const std::optional<Device>&>(),
            "kind"_a, "dimension"_a, "metric"_a, "device"_a.none())
@@ -133,8 +154,13 @@ void bind_vector_search(nb::module_& module) {
       .def("save", save, nb::sig("def save(self, path: str, /) -> None"))
       .def("to_bytes", to_bytes)
       .def_static(
-          "load", load, "path"_a, "device"_a.none(), "verify"_a,
-          nb::sig("def load(path: str, device: Device | None, verify: bool) -> VectorIndex"))
+          "load", load, "path"_a, "device"_a.none(), "verify"_a, "source"_a.none(),
+          nb::sig("def load(path: str, device: Device | None, verify: bool, source: str | None) "
+                  "-> VectorIndex"))
+      .def_static("ivf_over_file", ivf_over_file, "file"_a, "metric"_a, "ids"_a.none(),
+                  "device"_a.none(), "progress"_a.none())
+      .def_prop_ro("source", source_of)
+      .def("is_stale_copy", is_stale_copy)
       .def_static("from_bytes", from_bytes, "bytes"_a, "device"_a.none());
   module.def("knn", find_neighbours, "metric"_a, "queries"_a, "database"_a, "k"_a,
              "device"_a.none(), "is_single"_a);

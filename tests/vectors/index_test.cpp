@@ -1,9 +1,11 @@
 #include "oarlock/vectors/index.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <cstring>
+#include <fstream>
 #include <random>
 
 #include "oarlock/vectors/codes/rotation.h"
@@ -230,6 +232,39 @@ TEST(VectorIndex, SurvivesAnyFileThatIsNotVerified) {
       EXPECT_GT(refused, 20);
     }
   }
+}
+
+TEST(IndexOverFile, ReadsRowsWithGapsAndRefusesRowsBeyondTheFile) {
+  constexpr std::size_t kCount = 400;
+  const std::vector<float> values = normal_values(7 * kCount, 5);
+  const auto path = std::filesystem::path(testing::TempDir()) / concat("rows-", getpid());
+  std::ofstream(path, std::ios::binary)
+      .write(reinterpret_cast<const char*>(values.data()), 4 * std::ssize(values));
+  const RowFile file{.path = path, .rows = kCount, .dimension = 5, .offset = 8, .stride = 28};
+
+  const std::vector<std::byte> whole = VectorIndex::ivf_over_file(file).to_bytes();
+  const Rows last = Rows::dense(std::span(values).last(5));
+  const Neighbours found = VectorIndex::from_bytes(whole).search(last, 1);
+  EXPECT_EQ(found.ids[0], kCount - 1);
+  EXPECT_EQ(found.distances[0], 0);
+
+  for (const RowFile& wrong : {RowFile{path, kCount + 1, 5, 8, 28}, RowFile{path, kCount, 6, 8, 28},
+                               RowFile{path, 9, 5, 2, 28}, RowFile{path, 9, 5, 0, 16},
+                               RowFile{path, 9, 5, 0, 30}, RowFile{path, 0, 5}}) {
+    EXPECT_THROW(VectorIndex::ivf_over_file(wrong), std::invalid_argument);
+  }
+  std::mt19937 random(3);
+  int refused = 0;
+  for (int trial = 0; trial < 400; ++trial) {
+    try {
+      VectorIndex::from_bytes(mutated(whole, random), {.verify = false, .source = path})
+          .search(last, 3);
+    } catch (const std::invalid_argument&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 20);
+  std::filesystem::remove(path);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ import errno
 import io
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -19,6 +20,8 @@ from oarlock.cli._stages import showing_stages
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from oarlock.vectors import Index
 
 _FILES = "a .npy, .fvecs, .bvecs or Parquet file"
 
@@ -48,7 +51,6 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     build.add_argument(
         "--kind",
         choices=("flat", "ivf", "graph"),
-        default="graph",
         help="flat is exact, ivf is small, graph is the quickest to search (default: graph)",
     )
     build.add_argument(
@@ -59,6 +61,11 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     )
     build.add_argument(
         "--id-column", metavar="NAME", help="Parquet's column of ids (default: row numbers from 0)"
+    )
+    build.add_argument(
+        "--on-disk",
+        action="store_true",
+        help="for more vectors than memory: an ivf index that reads its rows from the disk",
     )
     _add_shared(build)
     build.set_defaults(run=_build)
@@ -85,6 +92,9 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     info.set_defaults(run=_info)
     for each in (search, info):
         each.add_argument("--no-verify", action="store_true", help="skip the index's checksum")
+        each.add_argument(
+            "--source", metavar="VECTORS", type=Path, help="the new place of an --on-disk source"
+        )
 
 
 def _prepare(options: argparse.Namespace, *sources: Path) -> None:
@@ -106,15 +116,11 @@ def _blaming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _build(options: argparse.Namespace) -> int:
+def _build_in_memory(options: argparse.Namespace) -> Index:
     from oarlock.vectors._files import read_vectors
     from oarlock.vectors._indexes import INDEX_CLASSES
 
-    _prepare(options, options.vectors)
-    if options.out.exists() and not options.out.is_file():
-        raise ValueError(f"{options.out}: an index must be written to a regular file")
-    started = time.monotonic()
-    make = INDEX_CLASSES[options.kind]
+    make = INDEX_CLASSES[options.kind or "graph"]
     is_packed = make(1, options.metric, options.device).metric in ("hamming", "jaccard")
     table = read_vectors(options.vectors, options.column, options.id_column)
     with showing_stages() as report, _blaming(options.vectors):
@@ -122,12 +128,49 @@ def _build(options: argparse.Namespace) -> int:
             table.vectors.shape[1] * (8 if is_packed else 1), options.metric, options.device
         )
         index.add(table.vectors, table.ids, progress=report)
+    return index
+
+
+def _build_on_disk(options: argparse.Namespace) -> Index:
+    from oarlock.vectors import IvfIndex
+
+    if options.kind not in (None, "ivf"):
+        raise ValueError(f"--on-disk makes an ivf index, not a {options.kind} one")
+    with showing_stages() as report:
+        return IvfIndex.from_file(
+            options.vectors,
+            options.metric,
+            options.device,
+            column=options.column,
+            id_column=options.id_column,
+            progress=report,
+        )
+
+
+def _build(options: argparse.Namespace) -> int:
+    _prepare(options, options.vectors)
+    if options.out.exists() and not options.out.is_file():
+        raise ValueError(f"{options.out}: an index must be written to a regular file")
+    started = time.monotonic()
+    index = _build_on_disk(options) if options.on_disk else _build_in_memory(options)
     index.save(options.out)
+    kind = {"flat": "a flat", "ivf": "an ivf", "graph": "a graph"}[index._KIND.name.lower()]
     print(
-        f"Wrote {_arguments.printable(options.out)}: a {options.kind} index of {len(index):,} rows"
+        f"Wrote {_arguments.printable(options.out)}: {kind} index of {len(index):,} rows"
         f" of dimension {index.dim}, in {time.monotonic() - started:.1f} s"
     )
     return _exit.SUCCESS
+
+
+def _load(options: argparse.Namespace, device: str) -> Index:
+    from oarlock.vectors import load
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        index = load(options.index, device, not options.no_verify, source=options.source)
+    for warning in caught:
+        print(f"oarlock: warning: {warning.message}", file=sys.stderr)
+    return index
 
 
 def _write_csv(distances: NDArray[Any], ids: NDArray[Any], file: TextIO) -> None:
@@ -142,7 +185,6 @@ def _write_csv(distances: NDArray[Any], ids: NDArray[Any], file: TextIO) -> None
 def _search(options: argparse.Namespace) -> int:
     import numpy as np
 
-    from oarlock.vectors import load
     from oarlock.vectors._files import read_vectors
 
     if options.out is not None and options.out.suffix.lower() in (
@@ -154,7 +196,9 @@ def _search(options: argparse.Namespace) -> int:
         raise ValueError(f"{options.out}: results are written only as .npz or CSV")
     _prepare(options, options.index, options.queries)
     queries = read_vectors(options.queries, options.column).vectors
-    index = load(options.index, options.device, verify=not options.no_verify)
+    index = _load(options, options.device)
+    if options.out is not None and (source := index._native.source) is not None:
+        require_writable(options.out, source)
     with showing_stages() as report, _blaming(options.queries):
         distances, ids = index.search(queries, options.k, options.effort, progress=report)
     if options.out is None:
@@ -171,9 +215,7 @@ def _search(options: argparse.Namespace) -> int:
 
 
 def _info(options: argparse.Namespace) -> int:
-    from oarlock.vectors import load
-
-    index = load(options.index, "cpu", verify=not options.no_verify)
+    index = _load(options, "cpu")
     facts = {
         "kind": index._KIND.name.lower(),
         "metric": index.metric,
@@ -182,6 +224,8 @@ def _info(options: argparse.Namespace) -> int:
         "bytes": options.index.stat().st_size,
         "checksum": "not checked" if options.no_verify else "right",
     }
+    if (source := index._native.source) is not None:
+        facts["source"] = _arguments.printable(source)
     lines = [f"{name:<10} {value}" for name, value in facts.items()]
     print(to_json(facts) if options.json else "\n".join(lines))
     return _exit.SUCCESS

@@ -61,7 +61,7 @@ def _read_vecs(path: Path, element: str) -> NDArray[Any]:
     return rows[:, 4:].view(element)
 
 
-def _read(path: Path, column: str | None, id_column: str | None) -> Table:
+def _start_of(path: Path) -> bytes:
     if path.is_dir():
         raise ValueError("it is a folder; join its parts into one file first")
     with path.open("rb") as file:
@@ -70,13 +70,26 @@ def _read(path: Path, column: str | None, id_column: str | None) -> Table:
         start = file.read(8)
     if not start:
         raise ValueError("the file is empty")
-    if start.startswith(b"PAR1"):
-        require_extra("vectors", "pyarrow")
+    return start
+
+
+def is_parquet(path: Path) -> bool:
+    """If it is, pyarrow can be imported."""
+    if not _start_of(path).startswith(b"PAR1"):
+        return False
+    require_extra("vectors", "pyarrow")
+    return True
+
+
+def read_table(path: Path, column: str | None, id_column: str | None) -> Table:
+    """All but Parquet are mapped, not read. Errors do not name the file."""
+    if is_parquet(path):
         from oarlock.vectors._parquet import read_parquet
 
         return Table(*read_parquet(path, column, id_column))
     if column is not None or id_column is not None:
         raise ValueError("only Parquet files have columns to choose")
+    start = _start_of(path)
     if start.startswith(b"\x93NUMPY"):
         return Table(_read_npy(path))
     for magic, name in _PACKED_FORMATS.items():
@@ -94,6 +107,6 @@ def read_vectors(path: Path, column: str | None = None, id_column: str | None = 
         ValueError: It starts with the path.
     """
     try:
-        return _read(path, column, id_column)
+        return read_table(path, column, id_column)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import warnings
+from pathlib import Path
 from typing import Any, ClassVar
 
 from oarlock import _native
@@ -162,6 +164,57 @@ class IvfIndex(Index):
 
     _KIND = IndexKind.IVF
 
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        metric: str = "l2",
+        device: DeviceLike = None,
+        *,
+        column: str | None = None,
+        id_column: str | None = None,
+        ids: object = None,
+        progress: Progress | None = None,
+    ) -> IvfIndex:
+        """An index that keeps only codes in memory, and reads rows from the disk as it needs them.
+
+        Rows of ``float32`` in a .npy or .fvecs file are read where they lie, so that file must stay
+        as it is. Parquet and other types are copied as ``float32`` to a nameless file beside it,
+        and `save` writes that copy into the index's file. The index takes no `add`.
+
+        Args:
+            column: Parquet's column of vectors. By default, the only one.
+            id_column: Parquet's column of ids. By default `ids`, or else the row numbers.
+
+        Raises:
+            ValueError: It starts with the path.
+        """
+        from oarlock.vectors._row_files import mappable_rows
+
+        if ids is not None and id_column is not None:
+            raise ValueError("give either ids or id_column, not both")
+        source = Path(_checked_path(path))
+        device, parsed = as_device(device), parse_metric(metric)
+        progress = checked_progress(progress)
+        cls(1, metric, device)  # refuses a wrong metric before a long copy
+        try:
+            with mappable_rows(source, column, id_column, progress) as rows:
+                ids = rows.ids if ids is None else ids
+                checked = None if ids is None else id_array(ids, "ids", drops_impossible=False)
+                native = _native.VectorIndex.ivf_over_file(
+                    rows.file, parsed, checked, native_device(device), progress
+                )
+        except ValueError as error:
+            raise ValueError(f"{source}: {str(error).removeprefix(f'{source}: ')}") from None
+        index = object.__new__(cls)
+        index._adopt(native, device)
+        return index
+
+    @property
+    def source(self) -> Path | None:
+        """The file that `from_file` built it from."""
+        return self._native.source
+
 
 class GraphIndex(Index):
     """Approximate search along a graph of near rows. It is the quickest to search."""
@@ -182,18 +235,33 @@ def _checked_path(path: str | os.PathLike[str]) -> str:
     return text
 
 
-def load(path: str | os.PathLike[str], device: DeviceLike = None, verify: bool = True) -> Index:
+def load(
+    path: str | os.PathLike[str],
+    device: DeviceLike = None,
+    verify: bool = True,
+    *,
+    source: str | os.PathLike[str] | None = None,
+) -> Index:
     """Opens a saved index by mapping its file, which may then be replaced but not written to.
 
     Args:
         verify: Whether to read the whole file for its checksum. Without that a large index opens
             at once, but damage may give wrong answers.
+        source: Where the file of `IvfIndex.from_file` now lies, if neither where it was nor beside
+            the index.
 
     Raises:
-        ValueError: If the file is damaged, or of a newer version.
+        ValueError: If the file is damaged or of a newer version, or if the source that it reads
+            its rows from is missing or has changed.
     """
     device = as_device(device)
-    native = _native.VectorIndex.load(_checked_path(path), native_device(device), bool(verify))
+    moved = None if source is None else _checked_path(source)
+    native = _native.VectorIndex.load(
+        _checked_path(path), native_device(device), bool(verify), moved
+    )
+    if native.is_stale_copy():
+        message = f"{native.source} has changed since the index was built; it finds the old rows"
+        warnings.warn(message, stacklevel=2)
     index = object.__new__(INDEX_CLASSES[native.kind.name.lower()])
     index._adopt(native, device)
     return index

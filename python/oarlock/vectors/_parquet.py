@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow
@@ -12,6 +13,14 @@ import pyarrow.parquet
 from numpy.typing import NDArray
 
 _ROWS_IN_BATCH = 4096
+# With no buffer, a whole row group is read at once.
+_BUFFER_BYTES = 1 << 20
+
+
+class Batch(NamedTuple):
+    vectors: NDArray[Any]
+    ids: NDArray[Any] | None
+    rows_in_file: int
 
 
 def _is_vector(kind: Any) -> bool:
@@ -61,38 +70,44 @@ def _matrix(lists: Any, first_row: int, dimension: int | None) -> NDArray[Any]:
     return matrix
 
 
-def _read(
-    source: Any, column: str | None, id_column: str | None
-) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    file = pyarrow.parquet.ParquetFile(source)
+def _batches(source: Any, column: str | None, id_column: str | None) -> Iterator[Batch]:
+    file = pyarrow.parquet.ParquetFile(source, buffer_size=_BUFFER_BYTES, pre_buffer=False)
     names = [_vector_column(file.schema_arrow, column)]
     if id_column is not None:
         if not pyarrow.types.is_integer(kind := _require_column(file.schema_arrow, id_column)):
             raise ValueError(f"the column {id_column!r} holds {kind}, but ids are integers")
         names.append(id_column)
-    matrices: list[NDArray[Any]] = []
-    ids = []
+    dimension = None
     rows = 0
     for batch in file.iter_batches(_ROWS_IN_BATCH, columns=names):
         if batch.num_rows == 0:
             continue
-        dimension = matrices[0].shape[1] if matrices else None
-        matrices.append(_matrix(batch.column(names[0]), rows, dimension))
+        matrix = _matrix(batch.column(names[0]), rows, dimension)
+        dimension = matrix.shape[1]
+        ids = None
         if id_column is not None:
             _require_present(batch.column(id_column), "its id", rows)
-            ids.append(batch.column(id_column).to_numpy())
+            ids = batch.column(id_column).to_numpy()
+        yield Batch(matrix, ids, file.metadata.num_rows)
         rows += batch.num_rows
-    if not matrices:
+    if rows == 0:
         raise ValueError("it has no rows")
-    return np.concatenate(matrices), np.concatenate(ids) if ids else None
+
+
+def parquet_batches(path: Path, column: str | None, id_column: str | None) -> Iterator[Batch]:
+    """With no `column`, it takes the only one that holds lists of numbers."""
+    with path.open("rb") as source:
+        try:
+            yield from _batches(source, column, id_column)
+        except (pyarrow.ArrowException, OSError) as error:
+            raise ValueError(f"this Parquet file is damaged or cut short: {error}") from None
 
 
 def read_parquet(
     path: Path, column: str | None, id_column: str | None
 ) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    """With no `column`, it takes the only one that holds lists of numbers."""
-    with path.open("rb") as source:
-        try:
-            return _read(source, column, id_column)
-        except (pyarrow.ArrowException, OSError) as error:
-            raise ValueError(f"this Parquet file is damaged or cut short: {error}") from None
+    """All of `parquet_batches` at once."""
+    batches = list(parquet_batches(path, column, id_column))
+    ids = [batch.ids for batch in batches if batch.ids is not None]
+    vectors = np.concatenate([batch.vectors for batch in batches])
+    return vectors, np.concatenate(ids) if ids else None

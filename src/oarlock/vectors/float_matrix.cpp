@@ -8,6 +8,13 @@ namespace oarlock::vectors {
 namespace {
 
 bool is_finite(FloatMatrix rows) {
+  if (rows.size > 1 && rows.stride != rows.dimension) {
+    bool are_all_finite = true;
+    for (std::size_t row = 0; row < rows.size; ++row) {
+      are_all_finite = are_all_finite && is_finite(rows.slice({row, 1}));
+    }
+    return are_all_finite;
+  }
   // Adding one to an exponent of all ones carries into the sign.
   constexpr std::uint32_t kExponent = 0x7F800000;
   std::uint32_t carried = 0;
@@ -38,6 +45,13 @@ void require_on_host(const Rows& rows, const char* name) {
     throw std::invalid_argument(concat(name, " lie on ", rows.matrix().device->name(),
                                        ", but this runs on the CPU; copy them to the host"));
   }
+}
+
+void require_finite(FloatMatrix rows, const char* name, const Work& work) {
+  MatrixView matrix = Rows::dense({rows.data, rows.dimension}).matrix();
+  matrix.rows = rows.size;
+  matrix.row_stride = static_cast<std::ptrdiff_t>(rows.stride * sizeof(float));
+  check_blocks(Rows::dense(matrix), name, rows, work, [](Block /*block*/) {});
 }
 
 void copy_finite(const Rows& rows, const char* name, float* to, const Work& work) {

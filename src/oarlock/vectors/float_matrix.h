@@ -7,14 +7,18 @@
 
 namespace oarlock::vectors {
 
-/// Rows of floats end to end, in memory that must outlive the view.
+/// Rows of floats, in memory that must outlive the view.
 struct FloatMatrix {
   const float* data = nullptr;
   std::size_t size = 0;
   std::size_t dimension = 0;
+  /// Only the rows of a RowSource may have gaps between them.
+  std::size_t stride = dimension;
 
-  const float* operator[](std::size_t row) const { return data + row * dimension; }
-  FloatMatrix slice(Block block) const { return {(*this)[block.first], block.count, dimension}; }
+  const float* operator[](std::size_t row) const { return data + row * stride; }
+  FloatMatrix slice(Block block) const {
+    return {(*this)[block.first], block.count, dimension, stride};
+  }
   FloatMatrix first(std::size_t count) const { return slice({0, count}); }
 };
 
@@ -24,6 +28,9 @@ inline FloatMatrix matrix_of(std::span<const float> values, std::size_t dimensio
 
 /// Throws std::invalid_argument for rows that lie on a GPU.
 void require_on_host(const Rows& rows, const char* name);
+
+/// Throws std::invalid_argument, with the place, for NaN and infinity.
+void require_finite(FloatMatrix rows, const char* name, const Work& work);
 
 /// Writes dense rows as floats. Throws std::invalid_argument, with the place, for NaN and infinity.
 void copy_finite(const Rows& rows, const char* name, float* to, const Work& work);

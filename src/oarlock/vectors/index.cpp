@@ -15,10 +15,13 @@ struct VectorIndex::State {
     publish();
   }
 
-  static std::unique_ptr<State> read(ArchiveReader archive, const LoadOptions& options) {
+  static std::unique_ptr<State> read(ArchiveReader archive, const LoadOptions& options,
+                                     const std::optional<std::filesystem::path>& folder = {}) {
     const Device device = cpu_for(options.device, "an index");
-    if (options.verify) archive.verify_body(Work(host_team(device), options.monitor));
-    return std::make_unique<State>(device, Contents::read(archive));
+    const Work work(host_team(device), options.monitor);
+    if (options.verify) archive.verify_body(work);
+    return std::make_unique<State>(
+        device, Contents::read(archive, {options.source, folder, options.verify, work}));
   }
 
   void write(const ByteSink& sink, const Monitor& monitor) {
@@ -95,6 +98,26 @@ VectorIndex::VectorIndex(VectorIndex&& other) noexcept = default;
 VectorIndex& VectorIndex::operator=(VectorIndex&& other) noexcept = default;
 VectorIndex::~VectorIndex() = default;
 
+VectorIndex VectorIndex::ivf_over_file(const RowFile& file, Metric metric,
+                                       const FileIndexOptions& options) {
+  const Device device = cpu_for(options.device, "an index that reads its rows from a file");
+  const Work work(host_team(device), options.monitor);
+  return VectorIndex(
+      std::make_unique<State>(device, Contents::over_file(metric, file, options.ids, work)));
+}
+
+std::optional<std::filesystem::path> VectorIndex::source() const {
+  const Gate::Reading reading(state_->gate);
+  const RowSource* const source = state_->contents.rows().source();
+  return source == nullptr ? std::nullopt : std::optional(source->path());
+}
+
+bool VectorIndex::is_stale_copy(const Monitor& monitor) const {
+  const Gate::Reading reading(state_->gate);
+  const RowSource* const source = state_->contents.rows().source();
+  return source != nullptr && source->is_stale_copy(state_->work(monitor));
+}
+
 VectorIndex::Kind VectorIndex::kind() const { return state_->settings.kind; }
 std::size_t VectorIndex::dimension() const { return state_->settings.dimension; }
 Metric VectorIndex::metric() const { return state_->settings.metric; }
@@ -107,6 +130,10 @@ void VectorIndex::add(const Rows& vectors, std::optional<std::span<const std::in
   const Gate::Changing changing(state_->gate, work);
   const Stopwatch watch;
   const Contents& contents = state_->contents;
+  if (const RowSource* const source = contents.rows().source()) {
+    throw std::invalid_argument(concat("this index is over the rows of ", source->path().string(),
+                                       " and takes no others; build it again from a longer file"));
+  }
   contents.require_fitting(vectors, "vectors");
   const std::vector<std::int64_t> checked = contents.rows().ids_for(vectors.size(), ids);
   if (checked.empty()) return;
@@ -147,6 +174,10 @@ std::size_t VectorIndex::remove(std::span<const std::int64_t> ids, const Monitor
 }
 
 void VectorIndex::save(const std::filesystem::path& path, const Monitor& monitor) const {
+  std::error_code absent;
+  if (const auto rows = source(); rows && std::filesystem::equivalent(*rows, path, absent)) {
+    throw std::invalid_argument(concat(path.string(), ": the index would replace its source"));
+  }
   replace_file(path, [&](const ByteSink& sink) { state_->write(sink, monitor); });
 }
 
@@ -157,7 +188,7 @@ std::vector<std::byte> VectorIndex::to_bytes() const {
 }
 
 VectorIndex VectorIndex::load(const std::filesystem::path& path, const LoadOptions& options) {
-  return VectorIndex(State::read({map_file(path), path.string()}, options));
+  return VectorIndex(State::read({map_file(path), path.string()}, options, path.parent_path()));
 }
 
 VectorIndex VectorIndex::from_bytes(std::span<const std::byte> bytes, const LoadOptions& options) {

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "oarlock/vectors/neighbours.h"
+#include "oarlock/vectors/row_file.h"
 
 namespace oarlock::vectors {
 
@@ -26,6 +27,16 @@ struct LoadOptions {
   /// Whether to read the whole file for its checksum. Without that, damage may give wrong answers.
   bool verify = true;
   Monitor monitor = {};
+  /// Where the rows of an index from `ivf_over_file` now lie. By default they are looked for where
+  /// they were, and then beside the index. With `verify`, all of that file is read too.
+  std::optional<std::filesystem::path> source = {};
+};
+
+struct FileIndexOptions {
+  /// One for each row. Without them, ids are row numbers.
+  std::optional<std::span<const std::int64_t>> ids = {};
+  std::optional<Device> device = {};
+  Monitor monitor = {};
 };
 
 class VectorIndex {
@@ -40,6 +51,15 @@ class VectorIndex {
   VectorIndex(VectorIndex&& other) noexcept;
   VectorIndex& operator=(VectorIndex&& other) noexcept;
   ~VectorIndex();
+
+  /// An IvfIndex that keeps only codes in memory, and reads rows from the file as it needs them.
+  /// It takes no more rows. Once the file has changed, loading and searching throw FormatError.
+  static VectorIndex ivf_over_file(const RowFile& file, Metric metric = Metric::kL2,
+                                   const FileIndexOptions& options = {});
+  /// The file that such an index was built from.
+  std::optional<std::filesystem::path> source() const;
+  /// Whether the index has its own copy of the rows of a source that has changed since.
+  bool is_stale_copy(const Monitor& monitor = {}) const;
 
   Kind kind() const;
   std::size_t dimension() const;

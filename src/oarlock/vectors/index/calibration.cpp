@@ -66,7 +66,8 @@ std::size_t measure_effort(const Structure& structure, Metric metric, FloatMatri
   if (most == 1) return 1;
   Array<float> sample;
   for (const Index place : Random(rows.size).sample(rows.size - first_row, kTrials)) {
-    sample.insert(sample.end(), rows[first_row + place], rows[first_row + place + 1]);
+    const float* const row = rows[first_row + place];
+    sample.insert(sample.end(), row, row + rows.dimension);
   }
   const FloatMatrix queries = matrix_of(sample, rows.dimension);
   Trial trial{queries, nullptr, {}};

@@ -21,6 +21,8 @@ constexpr std::array kKinds = {Kind::kFlat, Kind::kIvf, Kind::kGraph};
 constexpr std::array kMetrics = {Metric::kL2, Metric::kCosine, Metric::kNegatedInnerProduct,
                                  Metric::kHamming, Metric::kJaccard};
 constexpr std::array kRowKinds = {Rows::Kind::kDense, Rows::Kind::kPacked, Rows::Kind::kSparse};
+/// In place of a kind of rows: dense ones in a RowSource, which follows.
+constexpr std::size_t kRowsInSource = kRowKinds.size();
 
 template <class List>
 void put_choice(ArchiveWriter& archive, const List& list, typename List::value_type choice) {
@@ -90,15 +92,32 @@ Contents::Contents(IndexSettings settings, RowStore rows, const Work& work)
   if (rows_.slots() * settings.dimension > kValuesOfLongBuild) trim_host_memory();
 }
 
-Contents Contents::read(ArchiveReader& archive) {
+Contents Contents::over_file(Metric metric, const RowFile& file,
+                             std::optional<std::span<const std::int64_t>> ids, const Work& work) {
+  const IndexSettings settings{Kind::kIvf, metric, file.dimension};
+  const std::vector<std::int64_t> checked = empty_store(settings).ids_for(file.rows, ids);
+  const auto source = std::make_shared<RowSource>(file, work);
+  Contents contents(settings, RowStore(source, checked), work);
+  source->require_unchanged(work);
+  source->expect_scattered_reads();
+  return contents;
+}
+
+Contents Contents::read(ArchiveReader& archive, const SourceSearch& search) {
   const IndexSettings settings{take_choice(archive, kKinds), take_choice(archive, kMetrics),
                                archive.take_number(1, kLargestFlatDimension)};
-  const Rows::Kind kind = take_choice(archive, kRowKinds);
+  const std::size_t form = archive.take_number(0, kRowsInSource - (settings.kind == Kind::kIvf ? 0 : 1));
+  const Rows::Kind kind = form == kRowsInSource ? Rows::Kind::kDense : kRowKinds[form];
   archive.require(can_hold(settings, kind) && (settings.kind == Kind::kFlat ||
                                                settings.dimension <= kLargestCodedDimension),
                   "no index has its settings");
   Contents contents(settings);
-  contents.rows_ = RowStore(kind, columns_of(settings), archive);
+  std::shared_ptr<RowSource> source;
+  if (form == kRowsInSource) {
+    source = std::make_shared<RowSource>(settings.dimension, archive, search);
+    source->expect_scattered_reads();
+  }
+  contents.rows_ = RowStore(kind, columns_of(settings), source, archive);
   const std::size_t slots = contents.rows_.slots();
   if (needs_structure(settings, kind, slots)) {
     contents.structure_ = make_structure(settings, contents.rows_.floats(), archive);
@@ -114,7 +133,12 @@ void Contents::write(ArchiveWriter& archive) const {
   put_choice(archive, kKinds, settings_.kind);
   put_choice(archive, kMetrics, settings_.metric);
   archive.put_number(settings_.dimension);
-  put_choice(archive, kRowKinds, rows_.kind());
+  if (rows_.source() == nullptr) {
+    put_choice(archive, kRowKinds, rows_.kind());
+  } else {
+    archive.put_number(kRowsInSource);
+    rows_.source()->write(archive);
+  }
   rows_.write(archive);
   if (!structure_) return;
   structure_->write(archive);
@@ -136,7 +160,7 @@ bool Contents::is_rebuilt_by_adding(std::size_t count) const {
 }
 
 bool Contents::is_rebuilt_by_removing(std::size_t count) const {
-  return 4 * (rows_.live_count() - count) < 3 * rows_.slots();
+  return rows_.source() == nullptr && 4 * (rows_.live_count() - count) < 3 * rows_.slots();
 }
 
 Contents Contents::rebuilt_with(const Rows& vectors, std::span<const std::int64_t> ids,

@@ -20,7 +20,10 @@ class Contents {
  public:
   /// Throws std::invalid_argument for settings that no index has.
   explicit Contents(IndexSettings settings);
-  static Contents read(ArchiveReader& archive);
+  /// Inverted lists over rows that stay in the file. They are never built again.
+  static Contents over_file(Metric metric, const RowFile& file,
+                            std::optional<std::span<const std::int64_t>> ids, const Work& work);
+  static Contents read(ArchiveReader& archive, const SourceSearch& search);
   void write(ArchiveWriter& archive) const;
 
   const IndexSettings& settings() const { return settings_; }

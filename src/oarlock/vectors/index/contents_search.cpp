@@ -68,6 +68,7 @@ void complete_short(const Search& search, Allowed& allowed, const Work& work) {
 void Contents::search(const Rows& queries, const SearchOptions& options, const Answers& answers,
                       const Work& work) const {
   require_fitting(queries, "queries");
+  if (rows_.source() != nullptr) rows_.source()->require_unchanged(work);
   const bool is_dense = queries.kind() == Rows::Kind::kDense;
   Array<float> copy;
   const FloatMatrix asked = is_dense ? view_finite(queries, "queries", copy, work) : FloatMatrix();

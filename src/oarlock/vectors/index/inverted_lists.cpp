@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::size_t kTrainingRowsInList = 48;
 constexpr std::size_t kTrainingIterations = 8;
+constexpr std::size_t kFloatsInWindow = std::size_t{1} << 26;
 
 std::size_t list_count(std::size_t rows) {
   constexpr std::size_t kSmallestMeanList = 64;
@@ -144,15 +145,24 @@ void InvertedLists::extend(FloatMatrix rows, const Work& work) {
     lists_[list].push_back(static_cast<Index>(owners.size()));
     owners.push_back(list);
   }
-  work.stage("coding").for_each(runs.size(), [&](std::size_t run, int member) {
-    for (const auto& [list, row] : std::span(assigned).subspan(runs[run].first, runs[run].count)) {
-      space_.place(rows[row], placed[member].data());
-      const std::size_t slot = sizes[list]++;
-      sign_kernels().set_slot(space_.edge(centroids()[list], placed[member].data()), row,
-                              slot % kBlockSlots,
-                              &blocks[lists_[list][slot / kBlockSlots] * bytes]);
-    }
-  });
+  // Rows are coded a window at a time, so that those in a file are read from its disk only once.
+  const Blocks windows(assigned.size(), kFloatsInWindow / rows.dimension);
+  for (std::size_t window = 0; window < windows.count(); ++window) {
+    work.stage("coding").report(window, windows.count());
+    const auto end = static_cast<Index>(size_ + windows[window].first + windows[window].count);
+    work.unreported().for_each(runs.size(), [&](std::size_t run, int member) {
+      Block left = runs[run];
+      for (; left.count > 0 && assigned[left.first].second < end; ++left.first, --left.count) {
+        const auto [list, row] = assigned[left.first];
+        space_.place(rows[row], placed[member].data());
+        const std::size_t slot = sizes[list]++;
+        sign_kernels().set_slot(space_.edge(centroids()[list], placed[member].data()), row,
+                                slot % kBlockSlots,
+                                &blocks[lists_[list][slot / kBlockSlots] * bytes]);
+      }
+      runs[run] = left;
+    });
+  }
   size_ = rows.size;
 }
 

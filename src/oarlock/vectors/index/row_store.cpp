@@ -35,8 +35,16 @@ RowStore::RowStore(Rows::Kind kind, std::size_t columns) : kind_(kind), columns_
   starts_.edit().push_back(0);
 }
 
-RowStore::RowStore(Rows::Kind kind, std::size_t columns, ArchiveReader& archive)
-    : kind_(kind), columns_(columns), is_table_own_(false) {
+RowStore::RowStore(std::shared_ptr<const RowSource> source, std::span<const std::int64_t> ids)
+    : RowStore(Rows::Kind::kDense, source->rows().dimension) {
+  source_ = std::move(source);
+  live_.edit().resize(ids.size(), 0);
+  append_to(ids_, ids);
+}
+
+RowStore::RowStore(Rows::Kind kind, std::size_t columns, std::shared_ptr<const RowSource> source,
+                   ArchiveReader& archive)
+    : kind_(kind), columns_(columns), source_(std::move(source)), is_table_own_(false) {
   const std::size_t count = archive.take_number(0, std::numeric_limits<Index>::max() - 1);
   next_id_ = archive.take_number(0, kIdLimit);
   ids_ = archive.take_array<std::int64_t>(count);
@@ -44,8 +52,9 @@ RowStore::RowStore(Rows::Kind kind, std::size_t columns, ArchiveReader& archive)
   const bool is_sparse = kind == Rows::Kind::kSparse;
   starts_ = archive.take_array<std::int64_t>(is_sparse ? count + 1 : 1);
   indices_ = archive.take_array<std::uint32_t>();
-  values_ =
-      archive.take_array<float>(kind == Rows::Kind::kDense ? count * columns : indices_.size());
+  archive.require(!source_ || source_->rows().size == count, "its source has other rows");
+  const std::size_t dense_values = source_ ? 0 : count * columns;
+  values_ = archive.take_array<float>(kind == Rows::Kind::kDense ? dense_values : indices_.size());
   bits_ = archive.take_array<std::uint8_t>(kind == Rows::Kind::kPacked ? count * columns : 0);
   table_ = archive.take_array<Index>();
   archive.require((table_.size() & (table_.size() - 1)) == 0, "its table of ids is misshapen");

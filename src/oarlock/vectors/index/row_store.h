@@ -1,7 +1,6 @@
 #pragma once
 
-#include "oarlock/vectors/float_matrix.h"
-#include "oarlock/vectors/storage/archive.h"
+#include "oarlock/vectors/index/row_source.h"
 
 namespace oarlock::vectors {
 
@@ -11,7 +10,11 @@ class RowStore {
  public:
   /// The columns of packed rows are bytes.
   RowStore(Rows::Kind kind, std::size_t columns);
-  RowStore(Rows::Kind kind, std::size_t columns, ArchiveReader& archive);
+  /// All the rows of a source, hidden. Such a store can be neither appended to nor compacted.
+  RowStore(std::shared_ptr<const RowSource> source, std::span<const std::int64_t> ids);
+  /// The source, if there is one, is read and written by the caller.
+  RowStore(Rows::Kind kind, std::size_t columns, std::shared_ptr<const RowSource> source,
+           ArchiveReader& archive);
   void write(ArchiveWriter& archive) const;
 
   Rows::Kind kind() const { return kind_; }
@@ -23,7 +26,11 @@ class RowStore {
 
   Rows rows() const;
   /// Of dense rows.
-  FloatMatrix floats() const { return {values_.data(), slots(), columns_}; }
+  FloatMatrix floats() const {
+    return source_ ? source_->rows() : FloatMatrix{values_.data(), slots(), columns_};
+  }
+  /// Null unless the rows stay in a file, and then `rows()` has none.
+  const RowSource* source() const { return source_.get(); }
 
   /// The slot of a live id, or kNone.
   Index find(std::int64_t id) const;
@@ -55,6 +62,7 @@ class RowStore {
 
   Rows::Kind kind_;
   std::size_t columns_;
+  std::shared_ptr<const RowSource> source_;
   /// Dense rows, or the values of sparse ones.
   Stored<float> values_;
   Stored<std::uint8_t> bits_;

@@ -60,6 +60,12 @@ std::uint32_t joint_checksum(const std::vector<Bytes>& pieces, const Work& work)
 
 }  // namespace
 
+std::uint32_t checksum_of(Bytes bytes, const Work& work) {
+  std::vector<Bytes> pieces;
+  cut_into_pieces(bytes, pieces);
+  return joint_checksum(pieces, work);
+}
+
 void ArchiveWriter::write(const ByteSink& sink, const Work& work) const {
   std::vector<std::byte> start(head_bytes(words_.size()));
   std::vector<Bytes> pieces;
@@ -118,9 +124,7 @@ ArchiveReader::ArchiveReader(SharedBytes file, std::string name)
 }
 
 void ArchiveReader::verify_body(const Work& work) const {
-  std::vector<Bytes> pieces;
-  cut_into_pieces(body_, pieces);
-  require(joint_checksum(pieces, work) == body_checksum_, "its checksum is wrong");
+  require(checksum_of(body_, work) == body_checksum_, "its checksum is wrong");
 }
 
 std::uint64_t ArchiveReader::take_number(std::uint64_t least, std::uint64_t most) {

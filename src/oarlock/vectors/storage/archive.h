@@ -26,6 +26,9 @@ static_assert(std::endian::native == std::endian::little);
 
 inline constexpr std::uint32_t kIndexFormatVersion = 1;
 
+/// CRC-32.
+std::uint32_t checksum_of(std::span<const std::byte> bytes, const Work& work);
+
 class ArchiveWriter {
  public:
   void put_number(std::uint64_t number) { words_.push_back(number); }

@@ -60,18 +60,46 @@ fs::path final_target(const fs::path& path) {
 
 }  // namespace
 
-SharedBytes map_file(const fs::path& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat facts {};
-  if (!file.is_open() || fstat(file.number(), &facts) != 0) fail(path);
-  require_regular(facts, path);
-  const auto size = static_cast<std::size_t>(facts.st_size);
-  if (size == 0) return {};
-  void* const start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+struct MappedFile::Handle {
+  explicit Handle(fs::path name)
+      : path(std::move(name)), file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (!file.is_open()) fail(path);
+  }
+
+  fs::path path;
+  Descriptor file;
+};
+
+MappedFile::MappedFile(const fs::path& path)
+    : handle_(std::make_shared<Handle>(path)), first_stamp_(stamp()) {
+  const std::size_t size = first_stamp_.bytes;
+  if (size == 0) return;
+  void* const start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, handle_->file.number(), 0);
   if (start == MAP_FAILED) fail(path);
-  return {{static_cast<const std::byte*>(start), size},
-          std::shared_ptr<void>(start, [size](void* mapped) { munmap(mapped, size); })};
+  content_ = {{static_cast<const std::byte*>(start), size},
+              std::shared_ptr<void>(start, [size](void* mapped) { munmap(mapped, size); })};
 }
+
+FileStamp MappedFile::stamp() const {
+  constexpr std::uint64_t kNanoseconds = 1'000'000'000;
+  struct stat facts {};
+  if (fstat(handle_->file.number(), &facts) != 0) fail(handle_->path);
+  require_regular(facts, handle_->path);
+#ifdef __APPLE__
+  const timespec time = facts.st_mtimespec;
+#else
+  const timespec time = facts.st_mtim;
+#endif
+  return {static_cast<std::uint64_t>(facts.st_size),
+          static_cast<std::int64_t>(time.tv_sec * kNanoseconds + time.tv_nsec)};
+}
+
+void advise_scattered_reads(std::span<const std::byte> bytes) {
+  const std::size_t into_page = reinterpret_cast<std::uintptr_t>(bytes.data()) % getpagesize();
+  madvise(const_cast<std::byte*>(bytes.data()) - into_page, bytes.size() + into_page, MADV_RANDOM);
+}
+
+SharedBytes map_file(const fs::path& path) { return MappedFile(path).content(); }
 
 SharedBytes copy_bytes(std::span<const std::byte> bytes) {
   const auto copy = std::make_shared<Array<std::byte>>(bytes.begin(), bytes.end());

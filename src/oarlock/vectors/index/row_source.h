@@ -1,0 +1,53 @@
+#pragma once
+
+#include "oarlock/vectors/float_matrix.h"
+#include "oarlock/vectors/row_file.h"
+#include "oarlock/vectors/storage/source_file.h"
+
+namespace oarlock::vectors {
+
+/// How a saved index finds its source again.
+struct SourceSearch {
+  /// If given, the only place to look.
+  std::optional<std::filesystem::path> given;
+  /// The folder of the index's file, where a source of the same name is tried second.
+  std::optional<std::filesystem::path> folder;
+  bool verify = true;
+  Work work;
+};
+
+/// Dense rows that stay in a mapped file: the source itself, or a copy as floats.
+class RowSource {
+ public:
+  /// Throws std::invalid_argument unless the file holds such rows, all finite.
+  RowSource(const RowFile& file, const Work& work);
+  /// Throws FormatError if the rows are in a source that has changed.
+  RowSource(std::size_t dimension, ArchiveReader& archive, const SourceSearch& search);
+  void write(ArchiveWriter& archive) const;
+
+  FloatMatrix rows() const { return rows_; }
+  std::filesystem::path path() const { return record_.path(); }
+
+  /// Throws FormatError if the rows are in a source that has changed.
+  void require_unchanged(const Work& work) const;
+
+  /// Whether the source of a copy is still there, with other content.
+  bool is_stale_copy(const Work& work) const;
+
+  /// Until this is called, reading one row from the disk also reads many that follow it.
+  void expect_scattered_reads() const;
+
+ private:
+  /// Whether `bytes` hold the rows. If so, it points to them.
+  bool place_rows(std::span<const std::byte> bytes);
+  void find_source(const SourceSearch& search);
+
+  SourceRecord record_;
+  /// Null if the rows are in `copy_`.
+  std::unique_ptr<SourceFile> source_;
+  Stored<std::byte> copy_;
+  std::size_t offset_ = 0;
+  FloatMatrix rows_;
+};
+
+}  // namespace oarlock::vectors

@@ -1,0 +1,221 @@
+import json
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+import oarlock.vectors as bsdb
+from neighbour_truth import METRICS, all_distances, built, clustered, recall, split
+from oarlock.cli import main
+
+ROWS, QUERIES = split(clustered(2100, 20))
+
+
+def write_fvecs(path, rows):
+    lengths = np.full((len(rows), 1), rows.shape[1], np.int32)
+    np.hstack([lengths.view(np.float32), rows]).tofile(path)
+
+
+def write_parquet(path, rows, **columns):
+    vectors = pyarrow.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
+    table = pyarrow.table({"embedding": vectors, **columns})
+    pyarrow.parquet.write_table(table, path, row_group_size=300)
+
+
+WRITERS = {
+    "plain.npy": np.save,
+    "rows.fvecs": write_fvecs,
+    "double.npy": lambda path, rows: np.save(path, rows.astype(np.float64)),
+    "fortran.npy": lambda path, rows: np.save(path, np.asfortranarray(rows)),
+    "big-endian.npy": lambda path, rows: np.save(path, rows.astype(">f4")),
+    "rows.parquet": write_parquet,
+}
+IN_PLACE = ("plain.npy", "rows.fvecs")
+
+
+@pytest.fixture
+def source(tmp_path):
+    np.save(tmp_path / "rows.npy", ROWS)
+    return tmp_path / "rows.npy"
+
+
+@pytest.fixture
+def saved(source):
+    bsdb.IvfIndex.from_file(source).save(source.with_suffix(".index"))
+    return source.with_suffix(".index")
+
+
+def overwrite_one_value(path):
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(before.st_size // 8 * 4)
+        file.write(np.float32(7).tobytes())
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + 10**9))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("name", WRITERS)
+def test_it_answers_as_an_index_in_memory_does(tmp_path, name, metric):
+    WRITERS[name](tmp_path / name, ROWS)
+    index = bsdb.IvfIndex.from_file(tmp_path / name, metric)
+    distances, ids = index.search(QUERIES, 10)
+    assert recall(ids, QUERIES, ROWS, metric) >= 0.9
+    exact = np.take_along_axis(all_distances(QUERIES, ROWS, metric), ids, 1)
+    np.testing.assert_allclose(distances, exact, rtol=1e-4, atol=1e-4)
+    np.testing.assert_array_equal(ids, built(bsdb.IvfIndex, ROWS, metric).search(QUERIES, 10)[1])
+
+    index.save(tmp_path / "saved")
+    assert ((tmp_path / "saved").stat().st_size < ROWS.nbytes) == (name in IN_PLACE)
+    assert {each.name for each in tmp_path.iterdir()} == {name, "saved"}
+    for again in (bsdb.load(tmp_path / "saved"), pickle.loads(pickle.dumps(index))):
+        assert again.source == tmp_path / name
+        np.testing.assert_array_equal(again.search(QUERIES, 10)[1], ids)
+
+
+@pytest.mark.parametrize("count", [1, 2, 255, 256])
+def test_few_rows(tmp_path, count):
+    write_fvecs(tmp_path / "few.fvecs", ROWS[:count])
+    index = bsdb.IvfIndex.from_file(tmp_path / "few.fvecs")
+    assert index.search(ROWS[:count], 1)[1].ravel().tolist() == list(range(count))
+
+
+def test_ids_filters_and_removals(tmp_path):
+    ids = 3 * np.arange(len(ROWS)) + 5
+    write_parquet(tmp_path / "rows.parquet", ROWS, key=ids)
+    np.save(tmp_path / "rows.npy", ROWS)
+    for index in (
+        bsdb.IvfIndex.from_file(tmp_path / "rows.parquet", id_column="key"),
+        bsdb.IvfIndex.from_file(tmp_path / "rows.npy", ids=ids),
+    ):
+        assert index.search(ROWS[0], 2, allow=ids[[0, 9]])[1].tolist() == [5, 32]
+        assert index.remove(ids[:1500]) == 1500
+        index.save(tmp_path / "saved")
+        found = bsdb.load(tmp_path / "saved").search(QUERIES, 10)[1]
+        assert recall((found - 5) // 3 - 1500, QUERIES, ROWS[1500:]) >= 0.9
+        assert index.remove(ids) == 500
+        assert index.search(ROWS[0], 1)[1] == -1
+        with pytest.raises(ValueError, match="takes no others"):
+            index.add(ROWS[:1])
+
+
+@pytest.mark.parametrize("change", [overwrite_one_value, lambda path: np.save(path, ROWS[:9])])
+def test_a_changed_source_is_refused(source, saved, change):
+    opened = bsdb.load(saved)
+    change(source)
+    for use in (
+        lambda: opened.search(QUERIES, 1),
+        lambda: bsdb.load(saved),
+        lambda: bsdb.load(saved, verify=False),
+    ):
+        with pytest.raises(ValueError, match=r"rows\.npy: this source has changed"):
+            use()
+
+
+def test_a_change_that_keeps_the_time_is_found_by_verifying(source, saved):
+    before = source.stat()
+    overwrite_one_value(source)
+    os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(ValueError, match="has changed"):
+        bsdb.load(saved)
+
+
+def test_a_touched_replaced_or_moved_source_still_serves(source, saved, tmp_path):
+    opened = bsdb.load(saved)
+    wanted = opened.search(QUERIES, 3)
+    os.utime(source, (1, 1))
+    np.testing.assert_array_equal(opened.search(QUERIES, 3), wanted)
+
+    (tmp_path / "new").mkdir()
+    moved = [shutil.copy(each, tmp_path / "new") for each in (saved, source)]
+    source.unlink()
+    with pytest.raises(ValueError, match=r"rows\.npy: .* missing"):
+        bsdb.load(saved)
+    np.save(source, -ROWS)
+    for index in (opened, bsdb.load(moved[0]), bsdb.load(saved, source=moved[1])):
+        np.testing.assert_array_equal(index.search(QUERIES, 3), wanted)
+
+
+def test_a_copy_warns_of_a_changed_source_and_outlives_it(tmp_path):
+    write_parquet(tmp_path / "rows.parquet", ROWS)
+    bsdb.IvfIndex.from_file(tmp_path / "rows.parquet").save(tmp_path / "saved")
+    write_parquet(tmp_path / "rows.parquet", ROWS[:5])
+    with pytest.warns(UserWarning, match=r"rows\.parquet has changed"):
+        assert len(bsdb.load(tmp_path / "saved")) == len(ROWS)
+    (tmp_path / "rows.parquet").unlink()
+    assert bsdb.load(tmp_path / "saved").search(ROWS[8], 1)[1] == 8
+
+
+def test_saving_never_replaces_the_source(source):
+    with pytest.raises(ValueError, match="would replace its source"):
+        bsdb.IvfIndex.from_file(source).save(source)
+    np.testing.assert_array_equal(np.load(source), ROWS)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_nan_is_named_with_its_file_and_row(tmp_path, name):
+    rows = ROWS.copy()
+    rows[1234, 19] = np.nan
+    WRITERS[name](tmp_path / name, rows)
+    with pytest.raises(ValueError, match=f"{name}: .*1234"):
+        bsdb.IvfIndex.from_file(tmp_path / name)
+
+
+def test_bad_arguments(source, tmp_path):
+    np.save(tmp_path / "none.npy", ROWS[:0])
+    with pytest.raises(ValueError, match=r"none\.npy: it has no vectors"):
+        bsdb.IvfIndex.from_file(tmp_path / "none.npy")
+    with pytest.raises(ValueError, match="2 ids for 2000 rows"):
+        bsdb.IvfIndex.from_file(source, ids=[1, 2])
+    with pytest.raises(ValueError, match="metrics of an index"):
+        bsdb.IvfIndex.from_file(source, "hamming")
+    with pytest.raises(FileNotFoundError):
+        bsdb.IvfIndex.from_file(tmp_path / "absent.npy")
+
+
+def test_every_altered_byte_of_the_head_is_refused(saved):
+    whole = saved.read_bytes()
+    for place in range(400):
+        saved.write_bytes(whole[:place] + bytes([whole[place] ^ 0x41]) + whole[place + 1 :])
+        with pytest.raises(ValueError, match=r"rows\.index"):
+            bsdb.load(saved)
+
+
+def test_the_command(source, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("queries.npy", ROWS[5])
+    assert main("index build rows.npy --on-disk --out saved".split()) == 0
+    source.rename("moved.npy")
+    capsys.readouterr()
+    assert main("index info saved --json --source moved.npy".split()) == 0
+    assert json.loads(capsys.readouterr().out)["source"] == str(tmp_path / "moved.npy")
+    search = "index search saved queries.npy -k 1 --source moved.npy".split()
+    assert main(search) == 0
+    assert capsys.readouterr().out.splitlines()[1] == "0,1,5,0.0"
+    assert main([*search, "--out", "moved.npy.npz"]) == 0
+    assert main("index build moved.npy --on-disk --kind graph --out other".split()) == 2
+    assert "makes an ivf index" in capsys.readouterr().err
+
+
+_PRIVATE_GROWTH = """
+import sys, oarlock.vectors as bsdb, pyarrow.parquet
+def private():
+    return next(int(l.split()[1]) for l in open("/proc/self/status") if l.startswith("RssAnon"))
+before = private()
+index = bsdb.IvfIndex.from_file(sys.argv[1], device="serial")
+print(1024 * (private() - before))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("kind", [np.float32, np.float16])
+def test_the_rows_stay_out_of_private_memory(tmp_path, kind):
+    rows = clustered(40_000, 512)
+    np.save(tmp_path / "rows.npy", rows.astype(kind))
+    command = [sys.executable, "-c", _PRIVATE_GROWTH, tmp_path / "rows.npy"]
+    assert int(subprocess.check_output(command)) < rows.nbytes / 3
