@@ -94,6 +94,7 @@ def _measure(folder: Path, real: NDArray[Any], repeats: int) -> Iterator[Result]
     in_memory.add(np.load(source, mmap_mode="r"))
     recall = _recall(on_disk.search(queries, _K)[1], truth)
     yield Result("its recall at the default effort", f"{recall:.3f}", "0.95", recall >= 0.95)
+    theirs = _recall(in_memory.search(queries, _K)[1], truth)
     times = median_seconds(
         {
             "disk": lambda: on_disk.search(queries, _K),
@@ -104,7 +105,7 @@ def _measure(folder: Path, real: NDArray[Any], repeats: int) -> Iterator[Result]
     yield Result(
         "its rate with a warm file cache",
         f"{QUERIES / times['disk']:,.0f} queries/s, {times['memory'] / times['disk']:.2f}x the"
-        f" rate in memory, where the recall is {_recall(in_memory.search(queries, _K)[1], truth):.3f}",
+        f" rate in memory, where the recall is {theirs:.3f}",
         "0.5x",
         times["disk"] <= 2 * times["memory"],
     )

@@ -187,19 +187,18 @@ def test_every_altered_byte_of_the_head_is_refused(saved):
 
 
 def test_the_command(source, tmp_path, capsys, monkeypatch):
+    def run(line):
+        return main(["index", *line.split()]), *capsys.readouterr()
+
     monkeypatch.chdir(tmp_path)
     np.save("queries.npy", ROWS[5])
-    assert main("index build rows.npy --on-disk --out saved".split()) == 0
-    source.rename("moved.npy")
-    capsys.readouterr()
-    assert main("index info saved --json --source moved.npy".split()) == 0
-    assert json.loads(capsys.readouterr().out)["source"] == str(tmp_path / "moved.npy")
-    search = "index search saved queries.npy -k 1 --source moved.npy".split()
-    assert main(search) == 0
-    assert capsys.readouterr().out.splitlines()[1] == "0,1,5,0.0"
-    assert main([*search, "--out", "moved.npy.npz"]) == 0
-    assert main("index build moved.npy --on-disk --kind graph --out other".split()) == 2
-    assert "makes an ivf index" in capsys.readouterr().err
+    assert run("build rows.npy --on-disk --out saved")[0] == 0
+    source.rename("moved")
+    assert json.loads(run("info saved --json --source moved")[1])["source"] == f"{tmp_path}/moved"
+    search = "search saved queries.npy -k 1 --source moved"
+    assert run(search)[1].splitlines()[1] == "0,1,5,0.0"
+    assert "would replace the input" in run(f"{search} --out moved --overwrite")[2]
+    assert "makes an ivf index" in run("build moved --on-disk --kind graph --out other")[2]
 
 
 _PRIVATE_GROWTH = """

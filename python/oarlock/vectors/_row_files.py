@@ -91,7 +91,7 @@ def _copy(
 def mappable_rows(
     path: Path, column: str | None, id_column: str | None, progress: Progress | None
 ) -> Iterator[MappableRows]:
-    """The file itself if it holds rows of float32, and else a copy that lasts while it is mapped."""
+    """The file itself if it holds rows of float32, or else a copy that lasts while mapped."""
     if is_parquet(path):
         pieces = _parquet_pieces(path, column, id_column)
     else:
