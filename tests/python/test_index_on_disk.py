@@ -218,3 +218,13 @@ def test_the_rows_stay_out_of_private_memory(tmp_path, kind):
     np.save(tmp_path / "rows.npy", rows.astype(kind))
     command = [sys.executable, "-c", _PRIVATE_GROWTH, tmp_path / "rows.npy"]
     assert int(subprocess.check_output(command)) < rows.nbytes / 3
+
+
+@pytest.mark.parametrize("name", ["in-place", "copied"])
+def test_stored_files_of_version_1(root, tmp_path, name):
+    """They were saved from these rows, and are never to be written again."""
+    rows = (np.arange(300)[:, None] * [1, 37, 101] % 307).astype(np.float32)
+    write_fvecs(tmp_path / "rows.fvecs", rows)
+    path = root / "tests" / "vectors" / "stored" / f"version1-ivf-{name}.index"
+    index = bsdb.load(path, source=tmp_path / "rows.fvecs")
+    assert recall(index.search(rows, 5)[1], rows, rows) >= 0.9

@@ -106,7 +106,8 @@ Contents Contents::over_file(Metric metric, const RowFile& file,
 Contents Contents::read(ArchiveReader& archive, const SourceSearch& search) {
   const IndexSettings settings{take_choice(archive, kKinds), take_choice(archive, kMetrics),
                                archive.take_number(1, kLargestFlatDimension)};
-  const std::size_t form = archive.take_number(0, kRowsInSource - (settings.kind == Kind::kIvf ? 0 : 1));
+  const std::size_t form =
+      archive.take_number(0, kRowsInSource - (settings.kind == Kind::kIvf ? 0 : 1));
   const Rows::Kind kind = form == kRowsInSource ? Rows::Kind::kDense : kRowKinds[form];
   archive.require(can_hold(settings, kind) && (settings.kind == Kind::kFlat ||
                                                settings.dimension <= kLargestCodedDimension),
