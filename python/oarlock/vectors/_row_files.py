@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -83,7 +84,9 @@ def _copy(
         count, dimension = count + len(floats), floats.shape[1]
         if table.ids is not None:
             ids.append(table.ids.copy())
-    file = _native.RowFile(f"/dev/fd/{copy.fileno()}", count, dimension, 0, None, str(source))
+    # Only on Windows does a temporary file keep a name.
+    name = copy.name if sys.platform == "win32" else f"/dev/fd/{copy.fileno()}"
+    file = _native.RowFile(name, count, dimension, 0, None, str(source))
     return MappableRows(file, np.concatenate(ids) if ids else None)
 
 

@@ -1,133 +1,47 @@
 #include "oarlock/vectors/storage/files.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <random>
 
 #include "oarlock/core/array.h"
+#include "oarlock/vectors/storage/system_files.h"
 
 namespace oarlock::vectors {
 namespace {
 
-namespace fs = std::filesystem;
-
-[[noreturn]] void fail(const fs::path& path, int code = errno) {
-  throw fs::filesystem_error("cannot use the file", path, {code, std::generic_category()});
-}
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (is_open()) close(number_);
-  }
-
-  bool is_open() const { return number_ >= 0; }
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
-
-void require_regular(const struct stat& facts, const fs::path& path) {
-  if (!S_ISREG(facts.st_mode)) fail(path, S_ISDIR(facts.st_mode) ? EISDIR : ESPIPE);
-}
-
-void write_all(const Descriptor& file, std::span<const std::byte> bytes, const fs::path& path) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file.number(), bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail(path);
-    bytes = bytes.subspan(std::max<ssize_t>(written, 0));
-  }
-}
-
 /// Follows links, even one to a file that does not exist yet.
-fs::path final_target(const fs::path& path) {
+std::filesystem::path final_target(const std::filesystem::path& path) {
   constexpr int kMostLinks = 40;
-  fs::path target = fs::absolute(path);
-  for (int links = 0; fs::is_symlink(target); ++links) {
-    if (links == kMostLinks) fail(path, ELOOP);
-    target = target.parent_path() / fs::read_symlink(target);
+  std::filesystem::path target = std::filesystem::absolute(path);
+  for (int links = 0; std::filesystem::is_symlink(target); ++links) {
+    if (links == kMostLinks) {
+      fail_on_file(path, std::make_error_code(std::errc::too_many_symbolic_link_levels));
+    }
+    target = target.parent_path() / std::filesystem::read_symlink(target);
   }
   return target;
 }
 
 }  // namespace
 
-struct MappedFile::Handle {
-  explicit Handle(fs::path name)
-      : path(std::move(name)), file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (!file.is_open()) fail(path);
-  }
-
-  fs::path path;
-  Descriptor file;
-};
-
-MappedFile::MappedFile(const fs::path& path)
-    : handle_(std::make_shared<Handle>(path)), first_stamp_(stamp()) {
-  const std::size_t size = first_stamp_.bytes;
-  if (size == 0) return;
-  void* const start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, handle_->file.number(), 0);
-  if (start == MAP_FAILED) fail(path);
-  content_ = {{static_cast<const std::byte*>(start), size},
-              std::shared_ptr<void>(start, [size](void* mapped) { munmap(mapped, size); })};
+void fail_on_file(const std::filesystem::path& path, std::error_code code) {
+  throw std::filesystem::filesystem_error("cannot use the file", path, code);
 }
 
-FileStamp MappedFile::stamp() const {
-  constexpr std::uint64_t kNanoseconds = 1'000'000'000;
-  struct stat facts {};
-  if (fstat(handle_->file.number(), &facts) != 0) fail(handle_->path);
-  require_regular(facts, handle_->path);
-#ifdef __APPLE__
-  const timespec time = facts.st_mtimespec;
-#else
-  const timespec time = facts.st_mtim;
-#endif
-  return {static_cast<std::uint64_t>(facts.st_size),
-          static_cast<std::int64_t>(time.tv_sec * kNanoseconds + time.tv_nsec)};
-}
-
-void advise_scattered_reads(std::span<const std::byte> bytes) {
-  const std::size_t into_page = reinterpret_cast<std::uintptr_t>(bytes.data()) % getpagesize();
-  madvise(const_cast<std::byte*>(bytes.data()) - into_page, bytes.size() + into_page, MADV_RANDOM);
-}
-
-SharedBytes map_file(const fs::path& path) { return MappedFile(path).content(); }
+SharedBytes map_file(const std::filesystem::path& path) { return MappedFile(path).content(); }
 
 SharedBytes copy_bytes(std::span<const std::byte> bytes) {
   const auto copy = std::make_shared<Array<std::byte>>(bytes.begin(), bytes.end());
   return {*copy, copy};
 }
 
-void replace_file(const fs::path& path, const std::function<void(const ByteSink&)>& fill) {
-  if (path.empty()) fail(path, ENOENT);
-  const fs::path target = final_target(path);
-  struct stat old {};
-  const bool exists = stat(target.c_str(), &old) == 0;
-  if (exists) require_regular(old, path);
-
+void replace_file(const std::filesystem::path& path,
+                  const std::function<void(const ByteSink&)>& fill) {
+  if (path.empty()) fail_on_file(path, std::make_error_code(std::errc::no_such_file_or_directory));
+  const std::filesystem::path target = final_target(path);
   std::random_device random;
-  const fs::path draft =
+  const std::filesystem::path draft =
       target.parent_path() / formatted(".oarlock-%08x%08x.tmp", random(), random());
-  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file.is_open()) fail(path);
-  try {
-    if (exists) fchmod(file.number(), old.st_mode & 0777);
-    fill([&](std::span<const std::byte> bytes) { write_all(file, bytes, path); });
-    if (fsync(file.number()) != 0 || rename(draft.c_str(), target.c_str()) != 0) fail(path);
-  } catch (...) {
-    unlink(draft.c_str());
-    throw;
-  }
-  const Descriptor folder(open(target.parent_path().c_str(), O_RDONLY | O_CLOEXEC));
-  if (folder.is_open()) fsync(folder.number());
+  replace_through_draft({path, target, draft}, fill);
 }
 
 }  // namespace oarlock::vectors
