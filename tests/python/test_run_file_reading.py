@@ -353,6 +353,7 @@ def test_a_start_from_results_on_a_coarser_mesh(folder, basis):
         ("start", "1d999 1188 1000 0 1d6 0", "too large"),
         ("mesh_choice", "1 3 1|1 1 1", "from 1 to 2"),
         ("overlap", "0,15 0,15 0,15", "3 numbers"),
+        ("zone_size", "20 20 20", "in metres"),
         ("overlap", "15 15 15", "from 0 to 1"),
         ("limits", "2.5, 1", "whole"),
         ("steps", "0,0,0,2|1,0,0,1|1,0,0,1", "some optimizer"),

@@ -311,3 +311,28 @@ def test_bad_input_leaves_nothing(run_file, tmp_path, capsys, changes, flags, wo
     assert command(run_file, *flags) == 2
     assert words in capsys.readouterr().err
     assert sorted(tmp_path.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"SF_first": "3 3 3|3 3 3"}, "spatial filter is left out"),
+        ({"JW_last": "1d9 1 1|1d9 1 1"}, "Joachimowicz is left out"),
+        ({"scale_first": "40 1 1|40 1 1"}, "step scale is left out"),
+        ({"MQ_change": "2 2 2|2 2 2"}, "Marquardt is left out"),
+        ({"MQ_tolerance": 2}, "Marquardt is left out"),
+        ({"VH_level": 1.0001}, "Van Houten is left out"),
+        ({"bounds_lower": "3d5 1 0 0 0 0", "bounds_upper": "5d5 5d5 0 0 0 0"}, "bounds are left"),
+        ({"limits": "1,5000"}, "up to 1000"),
+    ],
+)
+def test_a_method_out_of_range_is_named_and_the_run_goes_on(run_file, changes, words):
+    def stop(_):
+        raise InterruptedError
+
+    methods = in_use("SF", "JW", "scale", "MQ", "VH", "bounds")
+    run_file.write_text(run_text(**RECORDS | changes | {"methods": methods}))
+    setup = setup_inverse_problem(load_inversion(run_file))
+    assert any(words in warning.message for warning in setup.warnings)
+    with pytest.raises(InterruptedError):
+        solve(setup, on_progress=stop)

@@ -19,6 +19,16 @@ _ELEMENTS_IN_A_ZONE = (3, 9)  # along each axis
 _NOTABLE_ROUNDING = 1.25  # the ratio of two sizes
 _LARGEST_TOLERANCE = 0.01  # as large as a whole sweep's change
 _LARGEST_WEIGHT = 100
+# What `invert` takes.
+_MOST_STEPS = 1000
+_MOST_LOWER_BOUND = 2e5  # Pa
+_RANGES = {
+    "spatial filter": {"width in metres": (0, 0.1)},
+    "Joachimowicz": {"weight": (0, 1e6)},
+    "step scale": {"value": (0, 10)},
+    "Marquardt": {"weight": (0, 1e6), "change": (1e-6, 1), "floor": (0, 1e6), "tolerance": (0, 1)},
+    "Van Houten": {"level": (1.001, 1e6)},
+}
 _ZONE_PRESSURES = {1: "zero", 2: "a pressure problem", 3: "a global solve", 4: "files"}
 
 
@@ -51,10 +61,10 @@ class MethodPlan:
         self.regularization = Regularization(
             total_variation=self._relative_weights("total variation"),
             tikhonov=self._relative_weights("Tikhonov"),
-            spatial_filter=self._ramp("spatial filter") or 0,
+            spatial_filter=self._absolute_ramp("spatial filter"),
             marquardt=self._marquardt(),
-            joachimowicz=self._ramp("Joachimowicz") or 0,
-            step_scale=self._ramp("step scale") or 0,
+            joachimowicz=self._absolute_ramp("Joachimowicz"),
+            step_scale=self._absolute_ramp("step scale"),
             van_houten=self._van_houten(),
             held_sweeps=min(self._methods.held_sweeps, sweeps),
             **self._soft_prior(),
@@ -93,9 +103,9 @@ class MethodPlan:
                 reached.append(
                     replace(
                         stage,
-                        conjugate_gradient=repeats * stage.conjugate_gradient,
-                        gauss_newton=repeats * stage.gauss_newton,
-                        quasi_newton=repeats * stage.quasi_newton,
+                        conjugate_gradient=min(repeats * stage.conjugate_gradient, _MOST_STEPS),
+                        gauss_newton=min(repeats * stage.gauss_newton, _MOST_STEPS),
+                        quasi_newton=min(repeats * stage.quasi_newton, _MOST_STEPS),
                         last_sweep=None if last == self._sweeps else last,
                     )
                 )
@@ -103,7 +113,8 @@ class MethodPlan:
             self._warn(
                 "zone_iterations",
                 f"for the {repeats} zone iterations, each zone takes {repeats} times its stage's"
-                " steps, and the zones' smallest update does not end them early.",
+                f" steps, up to {_MOST_STEPS}, and the zones' smallest update does not end them"
+                " early.",
             )
         return tuple(reached)
 
@@ -141,6 +152,22 @@ class MethodPlan:
         values = self._shared(method, record.start, record.end)
         return None if values is None else (values[0], values[1])
 
+    def _is_usable(self, method: str, *values: float) -> bool:
+        """Warns if not. The values are in the order of the method's ranges."""
+        for (name, (low, high)), value in zip(_RANGES[method].items(), values, strict=True):
+            if not low <= value <= high:
+                self._warn(
+                    "method_ignored",
+                    f"{method} is left out, since its {name}, {value:g}, is not from {low:g} to"
+                    f" {high:g}.",
+                )
+                return False
+        return True
+
+    def _absolute_ramp(self, method: str) -> tuple[float, float] | float:
+        ramp = self._ramp(method)
+        return ramp if ramp and self._is_usable(method, max(ramp)) else 0
+
     def _relative_weights(self, method: str) -> tuple[float, float] | float:
         if (asked := self._ramp(method)) is None:
             return 0
@@ -170,17 +197,13 @@ class MethodPlan:
             return None
         weight, change, floor = values
         tolerance = methods.marquardt_tolerance
+        if not self._is_usable("Marquardt", weight, change, floor, tolerance):
+            return None
         return Marquardt(weight=weight, change=change, floor=floor, tolerance=tolerance)
 
     def _van_houten(self) -> float:
-        if "Van Houten" not in self._methods.in_use:
-            return 0
-        if (level := self._methods.van_houten) > 1:
-            return level
-        self._warn(
-            "method_ignored", f"Van Houten is left out, since its level {level:g} is not over 1."
-        )
-        return 0
+        level, is_in_use = self._methods.van_houten, "Van Houten" in self._methods.in_use
+        return level if is_in_use and self._is_usable("Van Houten", level) else 0
 
     def _bounds(self) -> dict[str, Any]:
         if "bounds" not in self._methods.in_use:
@@ -191,7 +214,7 @@ class MethodPlan:
             low, high = record.start[index][part], record.end[index][part]
             if index not in record.properties:
                 continue
-            if ours[index] == "modulus" and max(low, 0) < high:
+            if ours[index] == "modulus" and max(low, 0) < high and low <= _MOST_LOWER_BOUND:
                 bounds[("storage_bounds", "loss_bounds")[part]] = (max(low, 0), high)
             else:
                 others.append(f"the {('real', 'imaginary')[part]} part of the {self._names[index]}")

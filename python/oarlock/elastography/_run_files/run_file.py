@@ -353,7 +353,7 @@ def _read_methods(records: Records, count: int) -> Methods:
 
 
 def _read_zones(records: Records) -> dict[str, Any]:
-    size = records.caption("the zone size").numbers("the zone size in metres", 3, 1e-6, 1e3)
+    size = records.caption("the zone size").numbers("the zone size in metres", 3, 1e-6, 10)
     overlap = records.caption("the overlap").numbers("the overlap", 3, 0, 1)
     what = "the iteration limits"
     sweeps, iterations = records.caption(what).wholes(what, 2, 1, MOST_SWEEPS)
