@@ -336,3 +336,16 @@ def test_a_method_out_of_range_is_named_and_the_run_goes_on(run_file, changes, w
     assert any(words in warning.message for warning in setup.warnings)
     with pytest.raises(InterruptedError):
         solve(setup, on_progress=stop)
+
+
+def test_a_model_that_changes_volume_is_not_told_to_reorder_components(tmp_path, capsys):
+    records = {"measurements": "1|80|scan.dsp", "limits": "1,1"}
+    run_file = write_set(tmp_path, MOTION[..., [1, 2, 0]], MASK, **records)
+    _, _, state = solve(setup_inverse_problem(load_inversion(run_file)))
+    assert "components_doubtful" in [warning.code for warning in state.warnings]
+
+    run_file.write_text(run_text(model=3, **records))
+    _, _, state = solve(setup_inverse_problem(load_inversion(run_file)))
+    assert "components_doubtful" not in [warning.code for warning in state.warnings]
+    assert command(run_file) == 0
+    assert "misordered" not in capsys.readouterr().err

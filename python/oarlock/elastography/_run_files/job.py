@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from oarlock._output import replace_file
-from oarlock.elastography import _folder, _summary
+from oarlock.elastography import _folder, _quality, _summary
 from oarlock.elastography._formats import nifti
 from oarlock.elastography._inversion import Maps
 from oarlock.elastography._run_files import material_files
@@ -83,7 +83,11 @@ class Job:
             regions = self._setup.mesh.on_grid(self._mesh_set.labels)
         exam = exam_of(replace(self._setup, time_convention=time_convention), regions, components)
         source = {"path": str(problem.path), "version": problem.version, "model": problem.model}
-        self.exam = replace(exam, inputs=[record | {"run_file": source} for record in exam.inputs])
+        self.exam = replace(
+            exam,
+            inputs=[record | {"run_file": source} for record in exam.inputs],
+            warnings=_quality.that_apply(exam.warnings, self._setup.tissue),
+        )
 
     def _write_on_scan_grid(self, maps: Maps) -> None:
         folder, grid = self.folder / SCAN_GRID, self._mesh_set.scan_grid

@@ -48,7 +48,7 @@ class ConvergenceHistory:
 
 @dataclass(frozen=True, eq=False)
 class InverseState:
-    """How a run went. The `warnings` are those that summary.json would list."""
+    """How a run went. The `warnings` are those of summary.json, but for any of labels."""
 
     history: ConvergenceHistory
     warnings: list[Notice]
@@ -150,7 +150,9 @@ def run_inverse_solve(
     if not isinstance(setup, InverseSetup):
         raise TypeError(f"run_inverse_solve takes an InverseSetup, not {type(setup).__name__}")
     exam = exam_of(setup)
-    _warn(exam.warnings)
+    early = _quality.that_apply(exam.warnings, setup.tissue)
+    _warn(early)
+    settings = settings_of(setup)
     maps = invert(
         exam.scans,
         exam.mask,
@@ -160,9 +162,9 @@ def run_inverse_solve(
         client=client,
         on_sweep=_print_sweep if verbose else None,
         on_progress=on_progress,
-        **settings_of(setup),
+        **settings,
     )
-    remarks = _quality.of_maps(maps, exam.scans, exam.mask, None, exam.density)
+    remarks = _quality.of_maps(maps, exam.scans, exam.mask, None, exam.density, settings["tissue"])
     _warn(remarks)
 
     assert maps.displacement is not None
@@ -172,6 +174,6 @@ def run_inverse_solve(
         motions.append(
             motion if record["time"]["convention"] == _conventions.PLUS else motion.conj()
         )
-    state = InverseState(_history(setup, maps), exam.warnings + remarks)
+    state = InverseState(_history(setup, maps), early + remarks)
     material = replace(maps, displacement=None)  # the images are in other conventions
     return material, np.array(motions, np.complex64), state
