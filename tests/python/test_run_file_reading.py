@@ -226,6 +226,8 @@ def test_every_regularizer(folder):
         ({"start": "3300 -900 1000 0 1d6 0"}, "negative_loss", "positive"),
         ({"start": "3300 900 1000 -80 1d6 0"}, "real_constant", "density"),
         ({"start": "3300 900 1000 0 2.2d9 0"}, "bulk_modulus", "2.2e+09"),
+        ({"model": 3, "start": "3300 900 1000 0 2.2d9 0"}, "bulk_modulus", "2.2e+09"),
+        ({"model": 6, "fibre_source": 1, "fibres": "2|1 0 0|0 1 0"}, "missing_fibres", "% of"),
         ({"initial": "1|guess.txt|more.txt"}, "initial_solution", "not known"),
         ({"power_law": "T F F"}, "power_law", "one frequency"),
     ],
@@ -524,3 +526,18 @@ def test_damaged_files_load_or_are_refused_with_their_name(folder):
     place = rf"{re.escape(str(folder))}/[\w.]+(, line \d+: |: it asks to fit nothing)"
     assert [message for message in refusals if not re.match(place, message)] == []
     assert rounds / 4 < len(refusals) < rounds
+
+
+@pytest.mark.parametrize(
+    ("model", "start", "words"),
+    [
+        (3, "3000 600 1000 0 -5000 0", "bulk modulus"),
+        (4, "3000 100 9000 0 -1 -50 0.2 0", "conductivity"),
+        (6, "3000 600 -1 0 0 0 1000 0 1d6 0", "shear anisotropy"),
+        (6, "3000 600 0 0 -0.9 0 1000 0 1d6 0", "tensile anisotropy"),
+    ],
+)
+def test_a_start_that_no_tissue_has_gives_its_line(folder, model, start, words):
+    line = line_of(run_text("9.37", model), "start")
+    with pytest.raises(ValueError, match=f"run.dat, line {line}: the {words}"):
+        load(folder, version="9.37", model=model, start=start)

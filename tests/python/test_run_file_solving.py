@@ -349,3 +349,15 @@ def test_a_model_that_changes_volume_is_not_told_to_reorder_components(tmp_path,
     assert "components_doubtful" not in [warning.code for warning in state.warnings]
     assert command(run_file) == 0
     assert "misordered" not in capsys.readouterr().err
+
+
+def test_a_start_from_results_with_some_negative_loss(run_file, tmp_path):
+    mesh = setup_inverse_problem(load_inversion(run_file)).mesh
+    shear = np.full(len(mesh.nodes), MODULUS)
+    shear[:3] = np.conj(MODULUS)
+    fields = [material_files.Field(values) for values in (shear, 1000, 1e6)]
+    material_files.write_results(tmp_path / "old", mesh, 5, fields, [(True, True)] * 3)
+    run_file.write_text(run_text(**RECORDS, initial="old.RE..0005.prop.01.mtr", limits="1,1"))
+    material, _, state = solve(setup_inverse_problem(load_inversion(run_file)))
+    assert any("at 0 in the 3 nodes" in warning.message for warning in state.warnings)
+    assert np.nanmedian(material.storage_modulus) == pytest.approx(MODULUS.real, rel=0.05)

@@ -21,6 +21,7 @@ from oarlock.elastography._settings import Tissue
 _BULK_MODULI = (1e3, 1e7)  # Pa
 _DENSITIES = (10, 1e5)  # kg/m³
 _NOTABLE_DAMPING = 0.01  # the imaginary part of a constant, over its real part
+_LEAST_ANISOTROPIES = {models.SHEAR_ANISOTROPY: -1, models.TENSILE_ANISOTROPY: -0.75}  # stable
 _PART_NAMES = ("real", "imaginary")
 
 
@@ -103,7 +104,24 @@ class MaterialPlan:
                 "negative_loss",
                 "the loss modulus starts below 0. In oarlock and its results, loss is positive.",
             )
-        return self._model.to_ours(values)
+        elif count := np.count_nonzero(np.imag(shear := values[models.SHEAR]) < 0):
+            values[models.SHEAR] = np.where(shear.imag < 0, shear.real, shear)
+            message = f"the loss modulus starts at 0 in the {count:,} nodes where it is negative."
+            self._warn("negative_loss", message)
+        for name, least in _LEAST_ANISOTROPIES.items():
+            if name in values and not np.all(np.real(values[name]) > least):
+                raise ValueError(f"{place}: the {name} must start above {least:g}")
+        ours = self._model.to_ours(values)
+        if models.LAME in values:
+            self._check_starting_bulk_modulus(np.real(ours["bulk_modulus"]), place)
+        return ours
+
+    def _check_starting_bulk_modulus(self, values: Any, place: str) -> None:
+        if not np.all(values > 0):
+            raise ValueError(f"{place}: the bulk modulus, λ + 2G/3, must start above 0")
+        if (asked := np.max(values)) > (largest := _BULK_MODULI[1]):
+            message = f"the bulk modulus, λ + 2G/3, is at most {largest:g} Pa, not {asked:g}."
+            self._warn("bulk_modulus", message)
 
     def _choose_what_to_fit(self) -> tuple[list[str], list[tuple[bool, ...]]]:
         hold: list[str] = []
@@ -203,7 +221,7 @@ class MaterialPlan:
         # The conductivity's imaginary part is the logarithm of next to nothing.
         logarithm = self._fields[models.CONDUCTIVITY].values.real
         return {
-            "conductivity": 10 ** self._require("conductivity's logarithm", logarithm, -20, 0),
+            "conductivity": 10 ** self._require("conductivity's logarithm", logarithm, -16, -2),
             "porosity": self._require("porosity", self._constant(models.POROSITY), 0.001, 0.999),
             "fluid_density": self._record.densities[1],
             "added_density": self._record.densities[2],

@@ -17,6 +17,8 @@ from oarlock.elastography._run_files.setup import Measurement
 from oarlock.elastography._run_files.stacks import read_stack
 from oarlock.elastography._run_files.tables import Table, read_table
 
+_NOTABLE_SHARE = 0.1  # of the nodes
+
 
 @dataclass(frozen=True, eq=False)
 class MeshSet:
@@ -125,4 +127,11 @@ def read_mesh_set(problem: InverseProblem, folder: Path) -> MeshSet:
             notices.append(Notice("resampled_mesh", message))
     if LEGACY_MODELS[problem.model].has_fibres:
         fibres = _read_fibres(problem._material, folder, mesh, labels)
+        is_known = np.isfinite(fibres).all(axis=1) & fibres.any(axis=1)
+        if (missing := 1 - is_known.mean()) >= _NOTABLE_SHARE:
+            message = (
+                f"{problem._material.fibre_place}: {missing:.0%} of the nodes have no fibres, and"
+                " are taken as isotropic."
+            )
+            notices.append(Notice("missing_fibres", message))
     return MeshSet(mesh, measurements, labels, fibres, scan_grid, notices)
