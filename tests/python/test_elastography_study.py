@@ -171,3 +171,11 @@ def test_no_name_becomes_a_formula(name, separator):
     assert not [cell for row in rows for cell in row if re.match(r"\s*[-=+@]", cell)]
     if separator == ",":
         assert rows[1][0].replace("'", "") == name
+
+
+def test_labels_that_are_asked_for_win_over_those_beside_a_scan(tmp_path):
+    scan = write_gel(tmp_path, "gel", 3000)
+    for name, label in (("gel_labels", 3), ("atlas", 7)):
+        write_image(tmp_path / f"{name}.nii.gz", np.full(SHAPE, label, np.uint8), AFFINE)
+    assert study(scan, "--labels", tmp_path / "atlas.nii.gz", "--out", tmp_path / "out") == 0
+    assert [row["region"] for row in table(tmp_path / "out")] == ["all", "7"]

@@ -22,14 +22,17 @@ _Path = str | os.PathLike[str]
 _Arguments = Mapping[str, Any]
 
 
-def _listing(scans: _Path | Iterable[_Path] | Mapping[str, _Arguments]) -> Mapping[str, _Arguments]:
+def _listing(
+    scans: _Path | Iterable[_Path] | Mapping[str, _Arguments], reading: _Arguments
+) -> Mapping[str, _Arguments]:
     if isinstance(scans, Mapping):
         listing = scans
     else:
         paths = [scans] if isinstance(scans, str | os.PathLike) else scans
-        listing = _study_list.of_paths([Path(path) for path in paths])
+        finds_labels = reading.get("labels") is None
+        listing = _study_list.of_paths([Path(path) for path in paths], finds_labels=finds_labels)
     _study_list.require_folder_names(listing)
-    return listing
+    return {name: {**reading, **own} for name, own in listing.items()}
 
 
 def _invert(name: str, reading: _Arguments, folder: Path, options: _Arguments) -> Outcome:
@@ -72,7 +75,7 @@ def invert_study(
         ValueError: The list of scans is wrong.
         DeviceError, ConnectionError: The device or the cluster fails, as it would for any scan.
     """
-    listing = {name: {**(reading or {}), **own} for name, own in _listing(scans).items()}
+    listing = _listing(scans, reading or {})
     # Mistakes that are the caller's, and no scan's, raise before the work.
     for arguments in listing.values():
         inspect.signature(load_exam).bind(**arguments)

@@ -47,7 +47,7 @@ def require_folder_names(names: Iterable[str]) -> None:
         raise ValueError("the study has no scans")
 
 
-def of_files(paths: Sequence[Path]) -> Listing:
+def of_files(paths: Sequence[Path], finds_labels: bool) -> Listing:
     """Each is named by its stem. If two stems are the same, their folders are put in front."""
     names = [_stem(path) for path in paths]
     if len({name.casefold() for name in names}) < len(names):
@@ -59,7 +59,7 @@ def of_files(paths: Sequence[Path]) -> Listing:
         ]
     require_folder_names(names)
     return {
-        name: {"inputs": [path], **_labels_beside(path)}
+        name: {"inputs": [path], **(_labels_beside(path) if finds_labels else {})}
         for name, path in zip(names, paths, strict=True)
     }
 
@@ -144,9 +144,9 @@ def of_table(table: Path) -> Listing:
     return listing
 
 
-def of_paths(paths: Sequence[Path]) -> Listing:
+def of_paths(paths: Sequence[Path], *, finds_labels: bool = True) -> Listing:
     if not any(path.suffix.lower() == ".csv" for path in paths):
-        return of_files(paths)
+        return of_files(paths, finds_labels)
     if len(paths) > 1:
         raise ValueError("a study is one table of scans, or the scans' files, but not both")
     return of_table(paths[0])
