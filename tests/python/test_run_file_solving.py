@@ -361,3 +361,21 @@ def test_a_start_from_results_with_some_negative_loss(run_file, tmp_path):
     material, _, state = solve(setup_inverse_problem(load_inversion(run_file)))
     assert any("at 0 in the 3 nodes" in warning.message for warning in state.warnings)
     assert np.nanmedian(material.storage_modulus) == pytest.approx(MODULUS.real, rel=0.05)
+
+
+def test_legacy_results_that_have_gone_are_written_again(run_file, tmp_path):
+    assert command(run_file, "--sweeps", 1) == 0
+    values = {path: path.read_bytes() for path in tmp_path.glob("inv/*.mtr")}
+    for path in values:
+        path.unlink()
+    assert command(run_file, "--sweeps", 1, "--resume") == 0
+    assert values and {path: path.read_bytes() for path in values} == values
+
+
+def test_results_never_replace_the_initial_solution(run_file, tmp_path, capsys):
+    assert command(run_file, "--sweeps", 1) == 0
+    start = "inv/result.RE..0001.prop.01.mtr"
+    run_file.write_text(run_text(**RECORDS, initial=start))
+    assert command(run_file, "--overwrite") == 2
+    assert "would replace this initial solution" in capsys.readouterr().err
+    assert (tmp_path / start).exists()

@@ -78,6 +78,7 @@ class Job:
         if not 1 <= count <= MOST_SWEEPS:
             raise ValueError(f"sweeps must be from 1 to {MOST_SWEEPS}, not {count}")
         self._setup, self._mesh_set, self._material = prepare(problem, problem.path.parent, count)
+        self._require_to_keep_the_start(problem)
         regions: Any = labels
         if labels is None and self._mesh_set.labels is not None:
             regions = self._setup.mesh.on_grid(self._mesh_set.labels)
@@ -88,6 +89,15 @@ class Job:
             inputs=[record | {"run_file": source} for record in exam.inputs],
             warnings=_quality.that_apply(exam.warnings, self._setup.tissue),
         )
+
+    def _require_to_keep_the_start(self, problem: InverseProblem) -> None:
+        replaced = material_files.results_at(self.stem)
+        for named in filter(material_files.is_result, problem._files.initial):
+            if any(map(named.find(problem.path.parent).samefile, replaced)):
+                raise ValueError(
+                    f"{named.place}: the results would replace this initial solution. Choose"
+                    " another output stem, or another folder with --out"
+                )
 
     def _write_on_scan_grid(self, maps: Maps) -> None:
         folder, grid = self.folder / SCAN_GRID, self._mesh_set.scan_grid
@@ -116,12 +126,11 @@ class Job:
             material_files.require_no_results(self.stem)
         if self.stem.parent.is_dir() and not os.access(self.stem.parent, os.W_OK):
             raise OSError(errno.EACCES, "the folder cannot be written", str(self.stem.parent))
-        return invert_exam(
-            self.exam,
-            self.folder,
-            resume=resume,
-            overwrite=overwrite,
-            on_maps=self._write,
-            **settings_of(self._setup),
-            **rest,
+        arguments = {"on_maps": self._write, **settings_of(self._setup), **rest}
+        summary = invert_exam(
+            self.exam, self.folder, resume=resume, overwrite=overwrite, **arguments
         )
+        if not any(path.suffix == ".mtr" for path in material_files.results_at(self.stem)):
+            # This very run had finished, but its legacy results have gone since.
+            summary = invert_exam(self.exam, self.folder, overwrite=True, **arguments)
+        return summary
