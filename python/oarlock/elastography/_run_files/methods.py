@@ -22,7 +22,7 @@ _LARGEST_WEIGHT = 100
 # What `invert` takes.
 _MOST_STEPS = 1000
 _MOST_LOWER_BOUND = 2e5  # Pa
-_RANGES = {
+_RANGES: dict[str, dict[str, tuple[float, float]]] = {
     "spatial filter": {"width in metres": (0, 0.1)},
     "Joachimowicz": {"weight": (0, 1e6)},
     "step scale": {"value": (0, 10)},
