@@ -147,8 +147,18 @@ def test_a_copy_warns_of_a_changed_source_and_outlives_it(tmp_path):
     write_parquet(tmp_path / "rows.parquet", ROWS[:5])
     with pytest.warns(UserWarning, match=r"rows\.parquet has changed"):
         assert len(bsdb.load(tmp_path / "saved")) == len(ROWS)
-    (tmp_path / "rows.parquet").unlink()
+    (tmp_path / "rows.parquet").rename(tmp_path / "moved")
+    with pytest.warns(UserWarning, match="moved has changed"):
+        bsdb.load(tmp_path / "saved", source=tmp_path / "moved")
     assert bsdb.load(tmp_path / "saved").search(ROWS[8], 1)[1] == 8
+
+
+def test_the_source_is_found_without_the_folder_that_named_it(source, tmp_path):
+    for name in ("passing", "indexes"):
+        (tmp_path / name).mkdir()
+    bsdb.IvfIndex.from_file(tmp_path / "passing/../rows.npy").save(tmp_path / "indexes/saved")
+    (tmp_path / "passing").rmdir()
+    assert bsdb.load(tmp_path / "indexes/saved").source == source
 
 
 def test_saving_never_replaces_the_source(source):
@@ -174,6 +184,8 @@ def test_bad_arguments(source, tmp_path):
         bsdb.IvfIndex.from_file(source, ids=[1, 2])
     with pytest.raises(ValueError, match="metrics of an index"):
         bsdb.IvfIndex.from_file(source, "hamming")
+    with pytest.raises(TypeError, match="not an array"):
+        bsdb.IvfIndex.from_file(np.load(source, mmap_mode="r"))
     with pytest.raises(FileNotFoundError):
         bsdb.IvfIndex.from_file(tmp_path / "absent.npy")
 
@@ -225,6 +237,6 @@ def test_stored_files_of_version_1(root, tmp_path, name):
     """They were saved from these rows, and are never to be written again."""
     rows = (np.arange(300)[:, None] * [1, 37, 101] % 307).astype(np.float32)
     write_fvecs(tmp_path / "rows.fvecs", rows)
-    path = root / "tests" / "vectors" / "stored" / f"version1-ivf-{name}.index"
-    index = bsdb.load(path, source=tmp_path / "rows.fvecs")
+    stored = root / "tests" / "vectors" / "stored" / f"version1-ivf-{name}.index"
+    index = bsdb.load(shutil.copy(stored, tmp_path))
     assert recall(index.search(rows, 5)[1], rows, rows) >= 0.9

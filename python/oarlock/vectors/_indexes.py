@@ -191,6 +191,8 @@ class IvfIndex(Index):
         """
         from oarlock.vectors._row_files import mappable_rows
 
+        if hasattr(path, "shape"):
+            raise TypeError("from_file takes a file's path, not an array; a memmap has .filename")
         if ids is not None and id_column is not None:
             raise ValueError("give either ids or id_column, not both")
         source = Path(_checked_path(path))

@@ -40,7 +40,11 @@ RowSource::RowSource(std::size_t dimension, ArchiveReader& archive, const Source
   rows_.size = archive.take_number(1, SIZE_MAX);
   rows_.stride = archive.take_number(dimension, SIZE_MAX);
   const bool is_copy = copy_.size() > 0;
-  if (!is_copy) find_source(search);
+  if (!is_copy) {
+    find_source(search);
+  } else if (const auto places = candidates(search); !places.empty()) {
+    record_ = record_.moved_to(places.front());
+  }
   archive.require(place_rows(is_copy ? copy_.view() : source_->content().bytes),
                   "its rows run past the end of their file");
 }
@@ -62,23 +66,28 @@ bool RowSource::place_rows(std::span<const std::byte> bytes) {
   return true;
 }
 
-void RowSource::find_source(const SourceSearch& search) {
+std::vector<std::filesystem::path> RowSource::candidates(const SourceSearch& search) const {
   std::vector<std::filesystem::path> places{search.given.value_or(path())};
-  if (!search.given && search.folder) places.push_back(*search.folder / path().filename());
-  std::optional<std::filesystem::path> changed;
+  std::error_code unreadable;
+  if (!search.given && search.folder) {
+    const std::filesystem::path beside = *search.folder / path().filename();
+    if (!std::filesystem::equivalent(beside, path(), unreadable)) places.push_back(beside);
+  }
+  std::erase_if(places, [&](const auto& place) { return !exists(place, unreadable); });
+  return places;
+}
+
+void RowSource::find_source(const SourceSearch& search) {
+  const std::vector<std::filesystem::path> places = candidates(search);
   for (const std::filesystem::path& place : places) {
-    std::error_code unreadable;
-    if (!std::filesystem::exists(place, unreadable)) continue;
-    if (changed && std::filesystem::equivalent(place, *changed, unreadable)) continue;
     source_ = std::make_unique<SourceFile>(place, record_, !search.verify);
     if (source_->is_unchanged(search.work)) {
       record_ = source_->record();
       return;
     }
-    if (!changed) changed = place;
   }
-  if (changed) refuse_changed(*changed);
-  throw FormatError(concat(places.front().string(),
+  if (!places.empty()) refuse_changed(places.front());
+  throw FormatError(concat(search.given.value_or(path()).string(),
                            ": the index reads its rows from this source, which is missing; put it "
                            "beside the index, or give its new place as the source"));
 }

@@ -40,6 +40,8 @@ class RowSource {
  private:
   /// Whether `bytes` hold the rows. If so, it points to them.
   bool place_rows(std::span<const std::byte> bytes);
+  /// Those of the places to look in that hold a file, once each.
+  std::vector<std::filesystem::path> candidates(const SourceSearch& search) const;
   void find_source(const SourceSearch& search);
 
   SourceRecord record_;

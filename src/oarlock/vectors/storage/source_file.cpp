@@ -4,7 +4,10 @@ namespace oarlock::vectors {
 namespace {
 
 Stored<char> name_of_source(const std::filesystem::path& path) {
-  const std::string text = std::filesystem::absolute(path).string();
+  // The folder is resolved, so that the name outlives any that `..` passed through.
+  const std::filesystem::path whole = std::filesystem::absolute(path);
+  const std::string text =
+      (std::filesystem::weakly_canonical(whole.parent_path()) / whole.filename()).string();
   Stored<char> name;
   name.edit().assign(text.begin(), text.end());
   return name;
@@ -28,6 +31,10 @@ void SourceRecord::write(ArchiveWriter& archive) const {
   archive.put_number(checksum);
 }
 
+SourceRecord SourceRecord::moved_to(const std::filesystem::path& place) const {
+  return {name_of_source(place), stamp, checksum};
+}
+
 SourceFile::SourceFile(const std::filesystem::path& path, const Work& work)
     : file_(path),
       record_{name_of_source(path), file_.first_stamp(), checksum_of(content().bytes, work)},
@@ -36,7 +43,7 @@ SourceFile::SourceFile(const std::filesystem::path& path, const Work& work)
 SourceFile::SourceFile(const std::filesystem::path& path, const SourceRecord& record,
                        bool trusts_time)
     : file_(path),
-      record_{name_of_source(path), record.stamp, record.checksum},
+      record_(record.moved_to(path)),
       right_at_(trusts_time ? record.stamp.changed_at : kNever) {}
 
 bool SourceFile::is_unchanged(const Work& work) const {

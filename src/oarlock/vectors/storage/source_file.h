@@ -11,6 +11,7 @@ namespace oarlock::vectors {
 struct SourceRecord {
   static SourceRecord read(ArchiveReader& archive);
   void write(ArchiveWriter& archive) const;
+  SourceRecord moved_to(const std::filesystem::path& place) const;
 
   Stored<char> name;
   FileStamp stamp;
