@@ -140,3 +140,10 @@ endif()
 # Targets that add nothing for these kernels, or whose vectors have no size at compile time.
 target_compile_definitions(oarlock_dep_hwy INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+# Highway compiles its NEON code with this extension, and GCC will not inline such code into the
+# standard library's templates unless they have it too. No kernel uses its instructions.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"
+    AND NOT CMAKE_CXX_FLAGS MATCHES "-m(arch|cpu)=")
+  target_compile_options(oarlock_dep_hwy INTERFACE -march=armv8-a+crypto)
+endif()
