@@ -43,7 +43,7 @@ def _product_seconds() -> float:
     return min(float(subprocess.check_output(command, env=alone | each)) for each in choices)
 
 
-def _judge(name: str, known: KnownScan, found: Score) -> Result:
+def judge(name: str, known: KnownScan, found: Score) -> Result:
     measured = f"storage {found.storage:+.1%}, loss {found.loss:+.1%}, RMS {found.rms:.3f}"
     is_met = abs(found.storage) <= 0.05 and abs(found.loss) <= 0.15 and found.coverage >= 0.9
     if found.regions > 1:
@@ -66,7 +66,7 @@ def measure_phantoms(settings: Settings) -> Iterator[Result]:
     for name, arguments in (phantoms.NAMED | drawn).items():
         known = KnownScan(settings, arguments)
         maps = elastography.invert(known.scan, known.mask)
-        result = _judge(name, known, known.score(maps.storage_modulus + 1j * maps.loss_modulus))
+        result = judge(name, known, known.score(maps.storage_modulus + 1j * maps.loss_modulus))
         yield _judge_warning(result, known, maps) if known.has_thin_region() else result
 
 
@@ -143,7 +143,7 @@ def measure_brain(settings: Settings) -> Iterator[Result]:
             nibabel.Nifti1Image.from_filename(f"{folder}/{part}_modulus.nii.gz").get_fdata()
             for part in ("storage", "loss")
         )
-    yield _judge("brain", known, known.score(storage + 1j * loss))
+    yield judge("brain", known, known.score(storage + 1j * loss))
     yield Result(
         "brain, the whole command on two threads",
         f"{seconds:.0f} s, or {seconds / scale:.0f} s on the stated core; {peak / 1e9:.2f} GB",

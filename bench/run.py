@@ -20,6 +20,7 @@ import index_suites
 import inversion_device_suites
 import nl_suites
 import optimize_suites
+import preparation_suites
 import run_file_suites
 from measuring import NotMeasurableError, Result, Settings
 
@@ -51,6 +52,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "phantoms": elastography_suites.measure_phantoms,
     "schedules": elastography_suites.measure_schedules,
     "fibres": elastography_suites.measure_fibres,
+    "prepare": preparation_suites.measure_accuracy,
+    "prepare-brain": preparation_suites.measure_time,
     "device-maps": inversion_device_suites.measure_maps,
     "device-brain": inversion_device_suites.measure_brain,
     "run-file": run_file_suites.measure_quick,

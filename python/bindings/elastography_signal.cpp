@@ -9,6 +9,7 @@
 #include "oarlock/elastography/phantom/sphere.h"
 #include "oarlock/elastography/signal/conventions.h"
 #include "oarlock/elastography/signal/shear_strain.h"
+#include "oarlock/elastography/signal/unwrapping.h"
 #include "signals.h"
 
 namespace oarlock::python {
@@ -54,6 +55,16 @@ void scatter(const SphereScattering& sphere, const std::vector<ShearWave>& waves
   }
 }
 
+void unwrap(const HostArray<float, -1, -1, -1, -1>& phase, const MaskArray& mask,
+            const HostArray<std::uint8_t, -1>& is_lost) {
+  Grid grid;
+  for (int axis = 0; axis < 3; ++axis)
+    grid.shape[axis] = checked_index(phase.shape(axis), "voxels");
+  unwrap_slices(grid, checked_index(phase.shape(3), "time steps"), span_of(mask),
+                {phase.data(), phase.size()}, {is_lost.data(), is_lost.size()},
+                Checkpoint(SignalPoll()));
+}
+
 }  // namespace
 
 void bind_elastography_signal(nb::module_& module) {
@@ -61,6 +72,12 @@ void bind_elastography_signal(nb::module_& module) {
       "oss_snr", [](const Displacement& motion, const Triple& spacing, const MaskArray& mask) {
         return to_numpy(without_gil([&] { return oss_snr(image_of(motion, spacing, mask)); }));
       });
+  module.def("oss_snr", [](const Displacement& motion, const Triple& spacing, const MaskArray& mask,
+                           const InputArray<float>& noise) {
+    return to_numpy(
+        without_gil([&] { return oss_snr(image_of(motion, spacing, mask), span_of(noise)); }));
+  });
+  module.def("unwrap_slices", unwrap, Unlocked());
 
   nb::class_<ComponentOrder>(module, "ComponentOrder")
       .def_ro("source", &ComponentOrder::source)

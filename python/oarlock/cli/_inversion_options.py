@@ -13,7 +13,7 @@ import oarlock
 from oarlock._extras import require_extra
 from oarlock.cli import _arguments
 
-_CONVENTIONS = {"plus": "exp(+iwt)", "minus": "exp(-iwt)"}
+CONVENTIONS = {"plus": "exp(+iwt)", "minus": "exp(-iwt)"}
 _PORE_CONSTANTS = ("conductivity", "porosity", "fluid_density", "added_density")
 
 
@@ -39,7 +39,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         help="the components that lie along the three axes, such as y,-x,z or"
         " --components=-y,x,z; or auto, for the order of least divergence",
     )
-    add("--time-convention", choices=_CONVENTIONS, help="the sign in exp(iwt)")
+    add("--time-convention", choices=CONVENTIONS, help="the sign in exp(iwt)")
 
 
 def _add_tissue(parser: argparse.ArgumentParser) -> None:
@@ -127,7 +127,7 @@ def reading(options: argparse.Namespace) -> dict[str, Any]:
     """Arguments of load_exam."""
     files = _given(options, "mask", "labels", "prior_labels", "fibres", "fibre_axes")
     facts = _given(options, "frequency", "density", "components")
-    return files | facts | {"time_convention": _CONVENTIONS.get(options.time_convention)}
+    return files | facts | {"time_convention": CONVENTIONS.get(options.time_convention)}
 
 
 def _require_a_use_for_each(options: argparse.Namespace, model: str) -> None:

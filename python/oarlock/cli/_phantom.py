@@ -41,6 +41,12 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     add("--outline", "of the mask", choices=("box", "ellipsoid"), default="box")
     add("--noise", "its RMS over that of the motion", metavar="R", type=float, default=0.02)
     add("--seed", "picks the waves and the noise", metavar="N", type=int, default=0)
+    parser.add_argument(
+        "--time-steps",
+        metavar="N",
+        type=int,
+        help="also write wrapped phase images and a magnitude, for oarlock prepare",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace files of the same names")
     parser.set_defaults(run=_run)
 
@@ -60,7 +66,7 @@ def _run(options: argparse.Namespace) -> int:
         noise=options.noise,
         seed=options.seed,
     )
-    paths = phantom.save(options.stem, overwrite=options.overwrite)
+    paths = phantom.save(options.stem, overwrite=options.overwrite, time_steps=options.time_steps)
     print("Wrote", ", ".join(map(_arguments.printable, paths)))
     for label, name in ((1, "background"), (2, "sphere")):
         for modulus in phantom.modulus[phantom.labels == label][:1]:

@@ -1,7 +1,8 @@
 """MR elastography: from images of shear waves to maps of stiffness.
 
 `invert`, `solve_forward`, `oss_snr` and `make_phantom` work on arrays and need only NumPy.
-`load_exam` and `invert_exam` do what `oarlock invert` does, and need the extra `elastography`.
+`load_exam` and `invert_exam` do what `oarlock invert` does, and `prepare` what `oarlock prepare`
+does. They need the extra `elastography`.
 """
 
 import importlib
@@ -25,6 +26,7 @@ __all__ = [
     "Measurement",
     "Outcome",
     "Phantom",
+    "Preparation",
     "Regularization",
     "Scan",
     "Stage",
@@ -37,6 +39,7 @@ __all__ = [
     "load_inversion",
     "make_phantom",
     "oss_snr",
+    "prepare",
     "run_inverse_solve",
     "setup_inverse_problem",
     "solve_forward",
@@ -52,6 +55,8 @@ if TYPE_CHECKING:
         run_inverse_solve,
         setup_inverse_problem,
     )
+    from oarlock.elastography._scanner.pipeline import prepare
+    from oarlock.elastography._scanner.preparation import Preparation
     from oarlock.elastography._study import invert_study
     from oarlock.elastography._study_table import Outcome
     from oarlock.elastography._workflow import invert_exam
@@ -60,6 +65,8 @@ else:
         "Exam": "_exam",
         "load_exam": "_exam",
         "invert_exam": "_workflow",
+        "prepare": "_scanner.pipeline",
+        "Preparation": "_scanner.preparation",
         "invert_study": "_study",
         "Outcome": "_study_table",
         "HexMesh": "_run_files.mesh",

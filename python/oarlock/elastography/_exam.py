@@ -87,7 +87,7 @@ def _require_a_wave_image(recording: Recording) -> None:
         )
 
 
-def _require_one_grid(recordings: list[Recording]) -> None:
+def require_one_grid(recordings: list[Recording], subject: str) -> None:
     def grid(recording: Recording) -> str:
         sizes = describe_shape(1e3 * size for size in recording.spacing)
         return f"{describe_shape(recording.motion.shape[:3])} voxels of {sizes} mm"
@@ -95,15 +95,15 @@ def _require_one_grid(recordings: list[Recording]) -> None:
     first = recordings[0]
     for other in recordings[1:]:
         is_alike = np.allclose(other.spacing, first.spacing, rtol=1e-3, atol=0)
-        if other.motion.shape != first.motion.shape or not is_alike:
+        if other.motion.shape[:3] != first.motion.shape[:3] or not is_alike:
             raise ValueError(
-                f"{other.name}: scans that are fitted together must share one grid, but it has"
-                f" {grid(other)}, and {first.name} has {grid(first)}"
+                f"{other.name}: {subject} must share one grid, but it has {grid(other)}, and"
+                f" {first.name} has {grid(first)}"
             )
         if _regions.lie_apart(first, other):
             raise ValueError(
-                f"{other.name}: scans that are fitted together must share one grid, but its affine"
-                f" is not that of {first.name}"
+                f"{other.name}: {subject} must share one grid, but its affine is not that of"
+                f" {first.name}"
             )
 
 
@@ -275,7 +275,7 @@ def load_exam(
     recordings = _recordings(inputs)
     for recording in recordings:
         _require_a_wave_image(recording)
-    _require_one_grid(recordings)
+    require_one_grid(recordings, "scans that are fitted together")
     notices = [notice for recording in recordings for notice in recording.notices]
     frequencies = _frequencies(recordings, frequency, notices)
     density = _density(recordings, density)
@@ -305,8 +305,9 @@ def load_exam(
             name, motion, spacing, tissue, recording.time_convention, time_convention
         )
         scans.append(Scan(motion, spacing, hertz))
-        ratios.append(oss_snr(scans[-1], tissue))
-        notices += axes.notices + time.notices + _quality.of_signal(name, ratios[-1])
+        noise, remarks = _regions.noise_of(recording, tissue)
+        ratios.append(oss_snr(scans[-1], tissue, noise=noise))
+        notices += remarks + axes.notices + time.notices + _quality.of_signal(name, ratios[-1])
         records.append(
             {
                 "name": name,
@@ -315,6 +316,7 @@ def load_exam(
                 "components": axes.record,
                 "time": time.record,
                 "median_oss_snr": float(np.nanmedian(ratios[-1])),
+                "noise_image": recording.noise.name if recording.noise else None,
             }
         )
     notices += _quality.of_setup(tissue, frequencies, density)

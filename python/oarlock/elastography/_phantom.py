@@ -24,6 +24,9 @@ from oarlock.elastography._limits import MOST_VOXELS, describe_shape
 
 _DENSITY = 1000.0
 _RMS_MOTION = 1e-5  # metres
+_RADIANS_IN_A_METRE = 2e5
+_FULL_TURN = 4096
+_TIME_STEPS = range(3, 65)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +42,28 @@ class Phantom:
     modulus: NDArray[np.complex64]
     labels: NDArray[np.uint8]
 
-    def save(self, stem: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
+    def _scanner_images(self, steps: int) -> dict[str, NDArray[np.int16]]:
+        """Wrapped phase in 12 bits, over a static phase of three turns, and the magnitude."""
+        if steps not in _TIME_STEPS:
+            raise ValueError(
+                f"phantom: the time steps must be {_TIME_STEPS[0]} to {_TIME_STEPS[-1]}, not {steps}"
+            )
+        static = math.tau * sum(np.ix_(*(np.linspace(0, 1, n) ** 2 for n in self.mask.shape)))
+        clock = np.exp(1j * math.tau * np.arange(steps) / steps)
+        images = {"magnitude": (1000 * self.mask).astype(np.int16)}
+        for axis in range(3):
+            motion = np.multiply.outer(self.scan.displacement[..., axis], clock).real
+            turns = (_RADIANS_IN_A_METRE * motion + np.expand_dims(static, -1)) / math.tau
+            stored = np.rint(_FULL_TURN * turns) % _FULL_TURN * self.mask[..., None]
+            images[f"phase{axis + 1}"] = stored.astype(np.int16)
+        return images
+
+    def save(
+        self, stem: str | os.PathLike[str], *, overwrite: bool = False, time_steps: int | None = None
+    ) -> list[Path]:
         """Writes STEM_disp.nii.gz with its sidecar, and STEM_mask, STEM_labels and STEM_truth.
 
+        With `time_steps`, it adds what a scanner would give: STEM_phase1 to 3, and STEM_magnitude.
         Returns the paths, the scan's first.
         """
         require_extra("elastography")
@@ -56,6 +78,9 @@ class Phantom:
             "labels.nii.gz": nifti.encode(self.labels, header, "1 background, 2 sphere"),
             "truth.nii.gz": nifti.encode(self.modulus, header, "complex shear modulus, Pa"),
         }
+        if time_steps is not None:
+            for name, image in self._scanner_images(time_steps).items():
+                contents[f"{name}.nii.gz"] = nifti.encode(image, header, name)
         files = {Path(f"{os.fspath(stem)}_{ending}"): data for ending, data in contents.items()}
         for path in files:
             if path.exists() and not overwrite:

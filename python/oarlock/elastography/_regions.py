@@ -55,7 +55,7 @@ def turn_onto(volume: Volume, scan: Recording) -> NDArray[np.float64] | None:
     return turn if fits else None
 
 
-def _on_grid(volume: Volume, scan: Recording, role: str) -> tuple[NDArray[Any], list[Notice]]:
+def on_grid(volume: Volume, scan: Recording, role: str) -> tuple[NDArray[Any], list[Notice]]:
     """An image of the same voxels whose axes are flipped or swapped is turned to match."""
     values, shape = volume.values, scan.motion.shape[:3]
     if values.dtype.kind not in "buif":
@@ -84,10 +84,19 @@ def _on_grid(volume: Volume, scan: Recording, role: str) -> tuple[NDArray[Any], 
 
 
 def as_mask(volume: Volume, scan: Recording) -> tuple[NDArray[np.bool_], list[Notice]]:
-    values, notices = _on_grid(volume, scan, "mask")
+    values, notices = on_grid(volume, scan, "mask")
     if not values.any():
         raise ValueError(f"{volume.name}: the mask is empty")
     return values != 0, notices
+
+
+def noise_of(scan: Recording, mask: NDArray[np.bool_]) -> tuple[NDArray[Any] | None, list[Notice]]:
+    if scan.noise is None:
+        return None, []
+    values, notices = on_grid(scan.noise, scan, "noise image")
+    if not values[mask].any() or values[mask].min() < 0:
+        raise ValueError(f"{scan.noise.name}: the noise is negative, or 0 throughout the mask")
+    return values, notices
 
 
 def require_an_element(name: str, mask: NDArray[np.bool_]) -> None:
@@ -101,7 +110,7 @@ def require_an_element(name: str, mask: NDArray[np.bool_]) -> None:
 def as_labels(
     volume: Volume, scan: Recording, mask: NDArray[np.bool_]
 ) -> tuple[NDArray[np.int32], list[Notice]]:
-    values, notices = _on_grid(volume, scan, "label image")
+    values, notices = on_grid(volume, scan, "label image")
     found = np.unique(values).astype(np.float64)
     # A file that stores scaled integers gives its labels only nearly.
     bad = found[(abs(found - found.round()) > 0.01) | (abs(found) >= 2**31)]

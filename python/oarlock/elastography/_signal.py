@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oarlock import _native
-from oarlock.elastography._arrays import flat_complex, flat_mask
+from oarlock.elastography._arrays import flat_complex, flat_map, flat_mask
 from oarlock.elastography._inversion import Scan
 
 
-def oss_snr(scan: Scan, mask: ArrayLike | None = None) -> NDArray[np.float32]:
+def oss_snr(
+    scan: Scan, mask: ArrayLike | None = None, *, noise: ArrayLike | None = None
+) -> NDArray[np.float32]:
     """The octahedral shear strain of the motion over that of its noise, for each voxel.
 
-    Noise alone gives about 1, and a scan is usable above 3. The noise is measured at the finest
-    scale of the grid, so a field that has been smoothed scores too well. The value is NaN outside
-    the mask, and where the mask is one voxel thick.
+    Noise alone gives about 1, and a scan is usable above 3. `noise` is the RMS error of one complex
+    component, in the motion's unit: one number, or a map as `prepare` gives. Without it, the noise
+    is measured at the finest scale of the grid, so a field that has been smoothed scores too well.
+    The value is NaN outside the mask, and where the mask is one voxel thick.
     """
     shape = scan.displacement.shape[:3]
     motion = flat_complex(scan.displacement).reshape(*shape, 3)
-    ratio = _native.oss_snr(motion, scan.spacing, flat_mask(mask, shape))
+    if noise is None:
+        ratio = _native.oss_snr(motion, scan.spacing, flat_mask(mask, shape))
+    else:
+        if np.iscomplexobj(noise):
+            raise TypeError("the noise must hold real numbers")
+        rms = np.broadcast_to(flat_map(noise, shape, "noise").real, math.prod(shape)).copy()
+        ratio = _native.oss_snr(motion, scan.spacing, flat_mask(mask, shape), rms)
     return ratio.astype(np.float32).reshape(shape)

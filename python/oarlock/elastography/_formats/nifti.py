@@ -124,15 +124,21 @@ def affine_in_metres(header: Nifti1Header) -> NDArray[np.float64]:
     return affine
 
 
-def _affine_notices(path: Path, header: Nifti1Header) -> list[Notice]:
+def affine_notices(name: str, header: Nifti1Header) -> list[Notice]:
     sizes, axes = header["pixdim"][1:4], header.get_best_affine()[:3, :3]
     if np.allclose(axes.T @ axes / np.outer(sizes, sizes), np.eye(3), atol=0.02):
         return []
     message = (
-        f"{path}: the affine does not describe upright voxels of {describe_shape(sizes)}, the size"
+        f"{name}: the affine does not describe upright voxels of {describe_shape(sizes)}, the size"
         " in pixdim. The inversion goes by pixdim, and the moduli grow with its square."
     )
     return [Notice("voxel_size", message)]
+
+
+def spacing_of(name: str, header: Nifti1Header) -> tuple[float, float, float]:
+    # In single precision 0.002 m is not 2 mm. The shortest decimals are what the writer meant.
+    sizes = [float(str(size)) for size in header["pixdim"][1:4]]
+    return voxel_size(name, sizes, metres_per_unit(header))
 
 
 def read_recording(path: Path) -> Recording:
@@ -142,14 +148,21 @@ def read_recording(path: Path) -> Recording:
     spellings = [path.with_name(f"{stem}.{ending}") for ending in ("json", "JSON", "Json")]
     sidecar_path = next(filter(Path.exists, spellings), spellings[0])
     facts = sidecar.read(sidecar_path)
-    # In single precision 0.002 m is not 2 mm. The shortest decimals are what the writer meant.
-    sizes = [float(str(size)) for size in volume.header["pixdim"][1:4]]
-    spacing = voxel_size(str(path), sizes, metres_per_unit(volume.header))
+    spacing = spacing_of(str(path), volume.header)
+    notices = affine_notices(str(path), volume.header)
 
-    def find_mask() -> Volume | None:
-        names = (f"{stem.removesuffix('_disp')}_mask.{ending}" for ending in ("nii.gz", "nii"))
+    def find(role: str) -> Volume | None:
+        names = (f"{stem.removesuffix('_disp')}_{role}.{ending}" for ending in ("nii.gz", "nii"))
         found = [path.with_name(name) for name in names if path.with_name(name).exists()]
         return read_volume(found[0]) if found else None
+
+    noise = find("noise") if facts.has_noise_image else None
+    if facts.has_noise_image and noise is None:
+        message = (
+            f"{path}: its sidecar speaks of a noise image, but none lies beside it. The noise for"
+            " OSS-SNR is measured from the waves instead."
+        )
+        notices.append(Notice("no_noise_image", message))
 
     return Recording(
         name=str(path),
@@ -161,19 +174,24 @@ def read_recording(path: Path) -> Recording:
         density=facts.density,
         time_convention=facts.time_convention,
         header=volume.header,
-        find_mask=find_mask,
-        notices=_affine_notices(path, volume.header),
+        find_mask=lambda: find("mask"),
+        noise=noise,
+        notices=notices,
     )
 
 
-def upright_header(spacing: tuple[float, float, float]) -> Nifti1Header:
-    """For a grid with no affine of its own: millimetres, and the first voxel at the origin."""
+def placed_header(affine: NDArray[np.float64], space: str) -> Nifti1Header:
+    """The affine is in millimetres."""
     header = Nifti1Header()
-    affine = np.diag([*(1e3 * size for size in spacing), 1])
-    header.set_qform(affine, "aligned")
-    header.set_sform(affine, "aligned")
+    header.set_qform(affine, space)
+    header.set_sform(affine, space)
     header.set_xyzt_units("mm")
     return header
+
+
+def upright_header(spacing: tuple[float, float, float]) -> Nifti1Header:
+    """For a grid with no affine of its own: the first voxel is at the origin."""
+    return placed_header(np.diag([*(1e3 * size for size in spacing), 1]), "aligned")
 
 
 def encode(values: NDArray[Any], geometry: Nifti1Header, description: str) -> bytes:

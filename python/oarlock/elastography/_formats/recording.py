@@ -39,6 +39,7 @@ class Recording:
     declares_components: bool = True
     header: Nifti1Header | None = None
     find_mask: Callable[[], Volume | None] = lambda: None  # reads the mask that comes with it
+    noise: Volume | None = None  # the RMS error of one component, for each voxel
     notices: list[Notice] = field(default_factory=list)
 
 
@@ -47,7 +48,7 @@ def require_readable_size(name: str, shape: Sequence[int]) -> None:
     if math.prod(shape[:3]) > MOST_VOXELS or math.prod(shape) > 3 * MOST_VOXELS:
         raise ValueError(
             f"{name}: an array of {describe_shape(shape)} is over the limit of"
-            f" {MOST_VOXELS:,} voxels"
+            f" {MOST_VOXELS:,} voxels, or of {3 * MOST_VOXELS:,} values"
         )
 
 

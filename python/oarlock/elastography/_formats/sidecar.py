@@ -8,9 +8,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from oarlock._output import to_json
 from oarlock.elastography._conventions import MINUS, PLUS
 
-_KEYS = {key.lower(): key for key in ("FrequencyHz", "DensityKgM3", "Units", "TimeConvention")}
+_KEYS = {
+    key.lower(): key
+    for key in ("FrequencyHz", "DensityKgM3", "Units", "TimeConvention", "NoiseImage")
+}
 _PREFIXES = {"m": "", "cm": "centi", "mm": "milli", "um": "micro", "nm": "nano"}
 _SPELT_OUT = {"radian": "rad", "micron": "um"} | {
     prefix + stem: unit for unit, prefix in _PREFIXES.items() for stem in ("metre", "meter")
@@ -21,6 +25,7 @@ _UNITS = (
     | {name + ending: unit for name, unit in _SPELT_OUT.items() for ending in ("", "s")}
 )
 _CONVENTIONS = {PLUS: PLUS, MINUS: MINUS, "exp(iwt)": PLUS}
+_TRUTHS = {"true": "true", "false": "false"}
 _MOST_BYTES = 2**24
 
 
@@ -30,6 +35,7 @@ class Sidecar:
     density: float | None = None
     unit: str = "m"
     time_convention: str | None = None
+    has_noise_image: bool = False
 
 
 def _load(path: Path) -> dict[str, object]:
@@ -81,14 +87,17 @@ def read(path: Path) -> Sidecar:
         _positive(path, "DensityKgM3", values.get("DensityKgM3")),
         _choice(path, "Units", values.get("Units") or None, _UNITS) or "m",
         _choice(path, "TimeConvention", values.get("TimeConvention"), _CONVENTIONS),
+        _choice(path, "NoiseImage", values.get("NoiseImage"), _TRUTHS) == "true",
     )
 
 
-def encode(sidecar: Sidecar) -> str:
-    values = {
+def encode(sidecar: Sidecar, **others: object) -> str:
+    values: dict[str, object] = {
         "FrequencyHz": sidecar.frequency,
         "DensityKgM3": sidecar.density,
         "Units": sidecar.unit,
         "TimeConvention": sidecar.time_convention,
     }
-    return json.dumps(values, indent=2) + "\n"
+    if sidecar.has_noise_image:
+        values["NoiseImage"] = True
+    return to_json(values | others, 2) + "\n"

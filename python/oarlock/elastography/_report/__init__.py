@@ -31,15 +31,26 @@ def _setting(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def render(exam: Exam, images: Images, summary: Mapping[str, Any]) -> bytes:
+def _source(name: str) -> str:
+    return resources.files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FunctionLoader(_source),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters.update(figure=_figure, setting=_setting, shape=describe_shape)
-    source = resources.files(__name__).joinpath("page.html.jinja").read_text(encoding="utf-8")
+    return environment.get_template(name)
+
+
+def render(exam: Exam, images: Images, summary: Mapping[str, Any]) -> bytes:
     with figures.house_style():
         sections = figures.Sections(exam.mask, exam.scans[0].spacing)
-        page = environment.from_string(source).render(
+        page = template("page.html.jinja").render(
             summary=summary,
             quantities={name: QUANTITIES[name] for name in images},
             maps={name: sections.of_map(name, image) for name, image in images.items()},

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from oarlock.elastography._quality import USABLE_SNR
 from oarlock.elastography._summary import QUANTITIES
 
-_WIDTH = 10  # inches
-_OUTSIDE = "#d5d8dc"
+WIDTH = 10  # inches
+OUTSIDE = "#d5d8dc"
 _COLOURS = {"loss_modulus": "magma", "damping_ratio": "magma", "oss_snr": "cividis"}
 _SIGNED = ("shear_anisotropy", "tensile_anisotropy", "exponent")
 _LEAST_REACH = 0.1  # of their scale, so that noise around 0 stays pale
@@ -32,7 +32,7 @@ def house_style() -> contextlib.AbstractContextManager[None]:
     return matplotlib.style.context(["default", {"font.size": 9.5, "axes.titlesize": 9.5}])
 
 
-def _data_url(figure: Figure) -> str:
+def data_url(figure: Figure) -> str:
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=130, metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
@@ -66,8 +66,8 @@ class Sections:
         planes = [[other for other in range(3) if other != axis] for axis, _ in self._cuts]
         widths = [self._lengths[across] for across, _ in planes]
         tallest = max(self._lengths[up] for _, up in planes)
-        height = np.clip(0.72 * _WIDTH * tallest / sum(widths), 1.2, 3.6) + 0.65
-        figure = Figure((_WIDTH, len(rows) * height), layout="compressed")
+        height = np.clip(0.72 * WIDTH * tallest / sum(widths), 1.2, 3.6) + 0.65
+        figure = Figure((WIDTH, len(rows) * height), layout="compressed")
         panels = figure.subplots(len(rows), 3, squeeze=False, width_ratios=widths)
         for row, (name, values) in zip(panels, rows.items(), strict=True):
             shown = np.where(self._mask, values, np.nan)
@@ -86,7 +86,7 @@ class Sections:
                     interpolation="nearest",
                 )
                 panel.set(
-                    facecolor=_OUTSIDE,
+                    facecolor=OUTSIDE,
                     title=f"{name}{_AXES[axis]} = {index * self._millimetres[axis]:.4g} mm",
                     xlabel=f"{_AXES[plane[0]]} (mm)",
                     ylabel=f"{_AXES[plane[1]]} (mm)",
@@ -95,7 +95,7 @@ class Sections:
         figure.colorbar(
             picture, ax=panels, label=label, extend=extend, aspect=14 * len(rows), pad=0.02
         )
-        return _data_url(figure)
+        return data_url(figure)
 
     def of_map(self, name: str, image: NDArray[np.float32]) -> str:
         """The scale starts or is centred at 0, so that uniform tissue looks uniform."""
@@ -123,7 +123,7 @@ class Sections:
 
 
 def of_convergence(history: Sequence[Mapping[str, Any]]) -> str:
-    figure = Figure((_WIDTH, 2.8), layout="constrained")
+    figure = Figure((WIDTH, 2.8), layout="constrained")
     titles = {"misfit": "Misfit of the waves (%)", "change": "Change of the modulus (%)"}
     for panel, (key, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         percents = 100 * np.array([record[key] for record in history], float)
@@ -132,4 +132,4 @@ def of_convergence(history: Sequence[Mapping[str, Any]]) -> str:
         panel.set_ylim(bottom=0, top=1.1 * np.nanmax(percents, initial=1e-6))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         panel.grid(alpha=0.3)
-    return _data_url(figure)
+    return data_url(figure)

@@ -4,8 +4,10 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <stdexcept>
 
 #include "oarlock/core/team.h"
+#include "oarlock/core/text.h"
 #include "oarlock/core/threads.h"
 #include "oarlock/elastography/signal/stencils.h"
 
@@ -71,6 +73,39 @@ class Noise {
   double overall_;
 };
 
+/// The same variance, from a map of the noise.
+class KnownNoise {
+ public:
+  KnownNoise(const WaveField& field, std::span<const float> noise) : field_(field), noise_(noise) {
+    if (std::ssize(noise) != field.voxels()) {
+      throw std::invalid_argument(concat("oss_snr: the shape has ", field.voxels(),
+                                         " voxels, but the noise has ", noise.size(), " values"));
+    }
+    for (Index index = 0; index < field.voxels(); ++index) {
+      const Voxel voxel = field.voxel(index);
+      if (!field.is_tissue(voxel) || (std::isfinite(noise[index]) && noise[index] >= 0)) continue;
+      throw std::invalid_argument(concat("oss_snr: the noise is ", noise[index], " at voxel (",
+                                         joined(voxel, ", "), "), inside the mask"));
+    }
+  }
+
+  double variance(const Voxel& voxel) const {
+    double sum = 0;
+    int count = 0;
+    for_cube(voxel, 1, [&](const Voxel& near) {
+      if (!field_.is_tissue(near)) return;
+      const double rms = noise_[field_.index(near)];
+      sum += rms * rms;
+      ++count;
+    });
+    return sum / count;
+  }
+
+ private:
+  const WaveField& field_;
+  std::span<const float> noise_;
+};
+
 /// The mean over a cycle of ⅔ √(Σ (εᵢᵢ − εⱼⱼ)² + 6 Σ εᵢⱼ²), with sums over the pairs of axes.
 double mean_shear_strain(const Gradient& gradient) {
   // Under the root is `steady + swing · cos(2ωt + φ)`.
@@ -99,7 +134,7 @@ double mean_shear_strain_of_noise(double variance, double gain) {
   return 2.0 / 3 * kMeanOverRms * std::sqrt(5 * gain * variance / 2);
 }
 
-double snr_at(const WaveField& field, const Noise& noise, const Voxel& voxel) {
+double snr_at(const WaveField& field, double variance, const Voxel& voxel) {
   Gradient gradient;
   double gain = 0;
   for (int axis = 0; axis < 3; ++axis) {
@@ -117,7 +152,19 @@ double snr_at(const WaveField& field, const Noise& noise, const Voxel& voxel) {
   // A made-up field may have no noise at all. It still has the rounding of single precision.
   constexpr double kRounding = std::numeric_limits<float>::epsilon();
   const double least = std::pow(kRounding * signal, 2) / gain;
-  return signal / mean_shear_strain_of_noise(noise.variance(voxel) + least, gain);
+  return signal / mean_shear_strain_of_noise(variance + least, gain);
+}
+
+template <class NoiseSource>
+std::vector<double> snr_map(const WaveField& field, const NoiseSource& noise, const Team& team) {
+  std::vector<double> snr(field.voxels(), kNoValue);
+  team.for_ranges(snr.size(), [&](Index begin, Index end) {
+    for (Index index = begin; index < end; ++index) {
+      const Voxel voxel = field.voxel(index);
+      if (field.is_tissue(voxel)) snr[index] = snr_at(field, noise.variance(voxel), voxel);
+    }
+  });
+  return snr;
 }
 
 }  // namespace
@@ -126,15 +173,13 @@ std::vector<double> oss_snr(const WaveImage& image) {
   image.validate();
   const WaveField field(image);
   const Team team(num_threads());
-  const Noise noise(field, team);
-  std::vector<double> snr(field.voxels(), kNoValue);
-  team.for_ranges(snr.size(), [&](Index begin, Index end) {
-    for (Index index = begin; index < end; ++index) {
-      const Voxel voxel = field.voxel(index);
-      if (field.is_tissue(voxel)) snr[index] = snr_at(field, noise, voxel);
-    }
-  });
-  return snr;
+  return snr_map(field, Noise(field, team), team);
+}
+
+std::vector<double> oss_snr(const WaveImage& image, std::span<const float> noise) {
+  image.validate();
+  const WaveField field(image);
+  return snr_map(field, KnownNoise(field, noise), Team(num_threads()));
 }
 
 }  // namespace oarlock::elastography

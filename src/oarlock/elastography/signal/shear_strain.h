@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "oarlock/elastography/signal/wave_image.h"
@@ -13,5 +14,9 @@ namespace oarlock::elastography {
 /// grid, so a field that has been smoothed scores too well. The value is NaN outside the mask, and
 /// where the mask is too thin for a difference.
 std::vector<double> oss_snr(const WaveImage& image);
+
+/// The same where the noise is known: for each voxel, the RMS of one complex component's error. Its
+/// square is averaged over the voxel and its neighbours.
+std::vector<double> oss_snr(const WaveImage& image, std::span<const float> noise);
 
 }  // namespace oarlock::elastography

@@ -1,0 +1,104 @@
+"""``oarlock prepare``: from a scanner's phase images to the input of ``oarlock invert``."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from pathlib import Path
+
+import oarlock
+from oarlock._extras import require_extra
+from oarlock.cli import _arguments, _exit
+from oarlock.cli._inversion_options import CONVENTIONS
+from oarlock.cli._invert import warn
+from oarlock.cli._stages import showing_stages
+
+
+def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    parser = commands.add_parser(
+        "prepare",
+        help="turn an MR scanner's phase images into a scan to invert",
+        description="Turns the phase images of an MR elastography scan into the complex motion, mask"
+        " and noise that oarlock invert takes. This is research software, and is not for diagnosis.",
+        epilog="The exit status is 0 if the files were written, and 2 for bad input.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add(
+        "phase",
+        metavar="PHASE",
+        nargs="+",
+        type=Path,
+        help="a 4-D NIfTI file or a DICOM folder for each of three encoding directions, or one that"
+        " holds all three",
+    )
+    add("--magnitude", metavar="MAG", type=Path, help="(default: the one in the DICOM folder)")
+    add("--frequency", metavar="HZ", type=float, required=True, help="of the vibration")
+    add("--out", metavar="STEM", required=True, help="how each path starts, as in STEM_disp.nii.gz")
+    add("--overwrite", action="store_true", help="replace files of the same names")
+    add("--threads", metavar="N", type=_arguments.thread_count, help="CPU threads (default: all)")
+
+    add = parser.add_argument_group("in place of what is read or found").add_argument
+    add("--series", metavar="N", type=int, nargs="+", default=[], help="DICOM series of phase")
+    add("--voxel", metavar="MM", type=float, nargs="+", help="one size, or three")
+    add("--full-turn", metavar="VALUE", type=float, help="what stands for 2 pi, such as 4096")
+    add("--time-steps", metavar="N", type=int, help="how many each direction must have")
+    add("--fastest", choices=("time", "direction"), help="what changes first in a single PHASE")
+    add("--mask", type=Path, help="not 0 in tissue; no magnitude is then needed")
+    add("--threshold", metavar="VALUE", type=float, help="the least magnitude of tissue")
+    add("--keep-slices", action="store_true", help="correct no delays or jumps between slices")
+    add(
+        "--components",
+        metavar="ORDER",
+        default="auto",
+        help="the directions that lie along the three axes, with x for the first, such as y,-x,z or"
+        " --components=-y,x,z",
+    )
+    add("--time-convention", choices=CONVENTIONS, help="minus if the time steps run backwards")
+    parser.set_defaults(run=_run)
+
+
+def _spacing(millimetres: list[float] | None) -> list[float] | None:
+    if millimetres is None:
+        return None
+    if len(millimetres) not in (1, 3):
+        raise ValueError(f"--voxel takes one size or three, not {len(millimetres)}")
+    return [size / 1e3 for size in millimetres] * (3 // len(millimetres))
+
+
+def _run(options: argparse.Namespace) -> int:
+    require_extra("elastography")
+    from oarlock.elastography import prepare
+    from oarlock.elastography._scanner import account, preparation
+
+    if options.threads is not None:
+        oarlock.set_num_threads(options.threads)
+    inputs = [path for path in (*options.phase, options.magnitude, options.mask) if path]
+    preparation.claim_paths(options.out, options.overwrite, inputs)
+    with showing_stages() as on_progress:
+        prepared = prepare(
+            options.phase,
+            options.magnitude,
+            frequency=options.frequency,
+            mask=options.mask,
+            threshold=options.threshold,
+            spacing=_spacing(options.voxel),
+            series=options.series,
+            full_turn=options.full_turn,
+            time_steps=options.time_steps,
+            fastest=options.fastest,
+            correct_slices=not options.keep_slices,
+            components=options.components,
+            time_convention=CONVENTIONS.get(options.time_convention),
+            on_progress=on_progress,
+        )
+        on_progress("Writing", 0)
+        paths = prepared.save(options.out, overwrite=options.overwrite)
+    for name, text in account.describe(prepared.steps).items():
+        print(_arguments.printable(f"{name}: {text}"))
+    warn(notice.message for notice in prepared.warnings)
+    names = [_arguments.printable(path) for path in paths]
+    print(f"Wrote {', '.join(names[:-1])}. Open {names[-1]} to check each step.")
+    maps = _arguments.printable(f"{options.out}_maps")
+    print("To invert it:", shlex.join(["oarlock", "invert", names[0], "--out", maps]))
+    return _exit.SUCCESS

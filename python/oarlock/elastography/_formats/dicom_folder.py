@@ -1,0 +1,173 @@
+"""A folder of DICOM files, sorted into series and stacked into images of X × Y × Z × volumes."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock.elastography._formats import dicom_file, nifti
+from oarlock.elastography._formats.dicom_file import MAGNITUDE, PHASE, UNMARKED, Frame
+from oarlock.elastography._formats.recording import Volume, require_readable_size
+from oarlock.elastography._limits import describe_shape
+
+_SAME_PLACE = 0.05  # of a pixel or of the distance between slices
+_TO_NIFTI_AXES = np.diag([-1.0, -1, 1, 1])
+
+Series = list[Frame]
+
+
+def _have_one_plane(first: Frame, other: Frame) -> bool:
+    drift = abs(first.steps - other.steps).max() * max(first.shape)
+    return first.shape == other.shape and bool(drift <= 2 * _SAME_PLACE * abs(first.steps).max())
+
+
+def _slices(name: str, series: Series) -> list[list[Frame]]:
+    """The frames of each slice in the order of time, and the slices along their normal."""
+    first = series[0]
+    if other := next((frame for frame in series if not _have_one_plane(first, frame)), None):
+        raise ValueError(
+            f"{name}: its images must share one grid, but {other.path.name} and {first.path.name}"
+            f" differ in size, spacing or orientation. They have {describe_shape(other.shape)} and"
+            f" {describe_shape(first.shape)} pixels"
+        )
+    normal = np.cross(*first.steps)
+    normal /= np.linalg.norm(normal)
+    tolerance = _SAME_PLACE * abs(first.steps).max()
+    slices: list[list[Frame]] = []
+    for frame in sorted(series, key=lambda each: float(each.position @ normal)):
+        if not slices or abs(frame.position - slices[-1][0].position).max() > tolerance:
+            slices.append([])
+        slices[-1].append(frame)
+    return [sorted(frames, key=lambda frame: frame.moment) for frames in slices]
+
+
+def _require_every_image(name: str, slices: list[list[Frame]]) -> None:
+    counts = [len(frames) for frames in slices]
+    if min(counts) < max(counts):
+        raise ValueError(
+            f"{name}: time steps are missing: slice {int(np.argmin(counts)) + 1} of {len(slices)}"
+            f" has {min(counts)} images, but slice {int(np.argmax(counts)) + 1} has {max(counts)}."
+            " Check that every file was copied, and that none is damaged"
+        )
+    for earlier, later in itertools.pairwise(slices[0]):
+        if earlier.moment == later.moment:
+            raise ValueError(
+                f"{name}: {earlier.path.name} and {later.path.name} show one slice and have one"
+                " InstanceNumber, so their order in time is unknown"
+            )
+    numbers = [frame.instance for frame in slices[0]]
+    strides = np.diff(numbers)
+    usual = int(np.median(strides)) if len(strides) > 2 else 0
+    if usual > 0 and (gaps := np.flatnonzero(strides == 2 * usual)).size:
+        raise ValueError(
+            f"{name}: a time step is missing: no file has the InstanceNumber"
+            f" {numbers[gaps[0]] + usual}"
+        )
+
+
+def _affine(name: str, slices: list[list[Frame]]) -> NDArray[np.float64]:
+    if len(slices) < 2:
+        raise ValueError(f"{name}: it has one slice, and the inversion needs all three dimensions")
+    positions = np.array([frames[0].position for frames in slices])
+    strides = np.diff(positions, axis=0)
+    lengths = np.linalg.norm(strides, axis=1)
+    if abs(strides - strides[np.argmin(lengths)]).max() > _SAME_PLACE * lengths.min():
+        raise ValueError(
+            f"{name}: the slices must be evenly spaced along one line, but lie from"
+            f" {lengths.min():.3g} to {lengths.max():.3g} mm apart, the most after slice"
+            f" {int(np.argmax(lengths)) + 1}. Check that none is missing"
+        )
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([*slices[0][0].steps, strides.mean(axis=0), positions[0]])
+    return _TO_NIFTI_AXES @ affine
+
+
+class Folder:
+    """Reads the headers of all files under a folder. Copies of a file count once."""
+
+    def __init__(self, path: Path, on_progress: Callable[[float], object]) -> None:
+        self._path = path
+        files = sorted(each for each in path.rglob("*") if each.is_file())
+        seen = set()
+        self._series: dict[tuple[tuple[int, str], str], Series] = defaultdict(list)
+        for done, file in enumerate(files):
+            on_progress(done / len(files))
+            identifier, frames = dicom_file.read_frames(file)
+            for frame in frames:
+                key = (identifier, frame.series, frame.moment, frame.corner, *frame.position)
+                if not identifier or (*key, frame.kind) not in seen:
+                    seen.add((*key, frame.kind))
+                    self._series[frame.series, frame.kind].append(frame)
+        if not self._series:
+            raise ValueError(f"{path}: the folder holds no DICOM images")
+
+    def _of_kind(self, kind: str, numbers: Collection[int] = ()) -> list[Series]:
+        """Those that are asked for, or else all but what was computed from others."""
+        found = [series for key, series in sorted(self._series.items()) if key[1] == kind]
+        if numbers:
+            return [series for series in found if series[0].series[0] in numbers]
+        return [series for series in found if not series[0].is_derived] or found
+
+    def phase(self, numbers: Sequence[int]) -> list[Series]:
+        """In the order of `numbers`, if there are any."""
+        known = sorted({series[0] for series, _ in self._series})
+        if unknown := [number for number in numbers if number not in known]:
+            listed = ", ".join(map(str, known))
+            raise ValueError(f"{self._path}: there is no series {unknown[0]}. It has {listed}")
+        found = self._of_kind(PHASE, numbers) or self._of_kind(UNMARKED, numbers)
+        if not found:
+            among = " among those series" if numbers else ""
+            raise ValueError(f"{self._path}: the folder holds no phase images{among}")
+        if len({series[0].study for series in found}) > 1:
+            raise ValueError(
+                f"{self._path}: the phase images are of several studies. Give a folder with one"
+            )
+        if len(found) not in (1, 3):
+            listed = ", ".join(f"{each[0].series[0]} ({len(each)} images)" for each in found)
+            raise ValueError(
+                f"{self._path}: the series of phase are {listed}. With --series, name one for each"
+                " of three directions, or one that holds all three"
+            )
+        order = list(numbers) or known
+        return sorted(found, key=lambda series: order.index(series[0].series[0]))
+
+    def magnitude(self, beside: Series | None) -> Series | None:
+        """The one in the plane of `beside` whose number is nearest to it, or else the only one."""
+        if beside is None:
+            found = self._of_kind(MAGNITUDE) or self._of_kind(UNMARKED)
+            if len(found) > 1 and not all(_have_one_plane(found[0][0], s[0]) for s in found):
+                raise ValueError(f"{self._path}: it holds magnitude images on several grids")
+            return found[0] if found else None
+        like = beside[0]
+        found = [
+            series
+            for series in self._of_kind(MAGNITUDE)
+            if series[0].study == like.study and _have_one_plane(series[0], like)
+        ]
+        return min(found, key=lambda s: abs(s[0].series[0] - like.series[0]), default=None)
+
+    def stack(self, series: Series, on_progress: Callable[[float], object]) -> Volume:
+        """x runs along a row and y down a column."""
+        name = f"{self._path}, series {series[0].series[0]}"
+        slices = _slices(name, series)
+        _require_every_image(name, slices)
+        shape = (*series[0].shape, len(slices), len(slices[0]))
+        require_readable_size(name, shape)
+        header = nifti.placed_header(_affine(name, slices), "scanner")
+        header.set_data_shape(shape[:3])
+        places = {frame: (z, t) for z, each in enumerate(slices) for t, frame in enumerate(each)}
+        files = defaultdict(list)
+        for frame in series:
+            files[frame.path].append(frame)
+        values = np.empty(shape, np.float32, order="F")
+        for done, frames in enumerate(files.values()):
+            on_progress(done / len(files))
+            for frame, image in zip(frames, dicom_file.read_pixels(frames), strict=True):
+                z, t = places[frame]
+                values[:, :, z, t] = image
+        return Volume(name, values, header)

@@ -1,0 +1,118 @@
+"""What `prepare` returns, and its files."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from nibabel.nifti1 import Nifti1Header
+from numpy.typing import NDArray
+
+import oarlock
+from oarlock._output import replace_file
+from oarlock.elastography._conventions import PLUS
+from oarlock.elastography._formats import nifti, sidecar
+from oarlock.elastography._inversion import Scan
+from oarlock.elastography._notice import Notice
+
+FORMAT_VERSION = 1
+
+_MOTION, _NOISE = "disp.nii.gz", "noise.nii.gz"
+_ENDINGS = (_MOTION, "disp.json", "mask.nii.gz", _NOISE, "report.html")
+
+
+class Evidence(NamedTuple):
+    """What the report shows of the steps, beside their results."""
+
+    magnitude: NDArray[np.float32] | None
+    lost: NDArray[np.bool_]
+    wrapped: NDArray[np.float32]  # the first direction's first image
+    moving: NDArray[np.float32]  # the same, unwrapped and without its mean over time
+    snr: NDArray[np.float32]
+
+
+def claim_paths(
+    stem: str | os.PathLike[str], overwrite: bool, inputs: Sequence[Path] = ()
+) -> dict[str, Path]:
+    """Raises now what writing would raise after the work, and protects the inputs."""
+    start = os.fspath(stem)
+    if os.path.basename(start) in ("", ".", ".."):  # noqa: PTH119 (a Path drops a final slash)
+        example = Path(start) / "scan"
+        raise ValueError(f"the stem is how each file's name starts, such as {example}, not a folder")
+    paths = {ending: Path(f"{start}_{ending}") for ending in _ENDINGS}
+    for path in paths.values():
+        if path.is_dir():
+            raise OSError(errno.EISDIR, "a folder is in the way of this result", str(path))
+        if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+            raise ValueError(f"{path}: the output would replace an input. Give another stem")
+        if path.exists() and not overwrite:
+            raise FileExistsError(errno.EEXIST, "it exists; --overwrite replaces it", str(path))
+    folder = next(each for each in paths[_MOTION].absolute().parents if each.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise OSError(errno.EACCES, "this is no folder that can be written to", str(folder))
+    return paths
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """What `prepare` returns. Every array is 0 outside the mask.
+
+    `scan` and `mask` are the arguments of `invert`, with the motion in radians of MR phase. `noise`
+    is the RMS error of one complex component, for `oss_snr`, or None if there were only three time
+    steps. `steps` tells what each step found and chose, as in the sidecar, and each of the
+    `warnings` has a `code` and a `message`.
+    """
+
+    scan: Scan
+    mask: NDArray[np.bool_] = field(repr=False)
+    noise: NDArray[np.float32] | None = field(repr=False)
+    steps: dict[str, Any] = field(repr=False)
+    warnings: list[Notice]
+    _header: Nifti1Header = field(repr=False)
+    _evidence: Evidence = field(repr=False)
+    _inputs: list[Path] = field(repr=False)
+
+    def _sidecar(self) -> str:
+        """A time convention that was only assumed stays open, so that the inversion warns too."""
+        is_assumed = any(each.code == "time_convention_close" for each in self.warnings)
+        facts = sidecar.Sidecar(
+            frequency=self.scan.frequency,
+            unit="rad",
+            time_convention=None if is_assumed else PLUS,
+            has_noise_image=self.noise is not None,
+        )
+        record = {
+            "format_version": FORMAT_VERSION,
+            "oarlock_version": oarlock.__version__,
+            "warnings": [notice._asdict() for notice in self.warnings],
+        }
+        return sidecar.encode(facts, Preparation=record | self.steps)
+
+    def save(self, stem: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
+        """Writes STEM_disp.nii.gz with its sidecar, STEM_mask, STEM_noise and STEM_report.html.
+
+        Returns the paths, the scan's first and the report's last. The scan is written last, so
+        where it exists, the other files are whole and belong to it.
+        """
+        from oarlock.elastography._report.preparation import render
+
+        paths = claim_paths(stem, overwrite, self._inputs)
+        contents: dict[str, str | bytes] = {
+            _MOTION: nifti.encode(self.scan.displacement, self._header, "motion, rad"),
+            "disp.json": self._sidecar(),
+            "mask.nii.gz": nifti.encode(self.mask.astype(np.uint8), self._header, "mask"),
+        }
+        if self.noise is not None:
+            contents[_NOISE] = nifti.encode(self.noise, self._header, "noise, rad")
+        contents["report.html"] = render(self)
+        paths[_MOTION].parent.mkdir(parents=True, exist_ok=True)
+        for ending in (_MOTION, _NOISE):
+            paths[ending].unlink(missing_ok=True)
+        for ending in reversed(contents):
+            replace_file(paths[ending], contents[ending])
+        return [paths[ending] for ending in contents]

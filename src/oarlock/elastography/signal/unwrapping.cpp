@@ -1,0 +1,266 @@
+#include "oarlock/elastography/signal/unwrapping.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numbers>
+#include <queue>
+#include <stdexcept>
+#include <tuple>
+#include <vector>
+
+#include "oarlock/core/team.h"
+#include "oarlock/core/text.h"
+#include "oarlock/core/threads.h"
+
+namespace oarlock::elastography {
+
+namespace {
+
+constexpr float kTurn = 2 * std::numbers::pi_v<float>;
+
+/// A phase at each time step. Only the first `Period::steps()` values are ever set or read.
+using Course = std::array<float, kMostTimeSteps>;
+
+float wrapped(float phase) { return phase - kTurn * std::rint(phase / kTurn); }
+
+/// Judges the difference between two neighbours over one period.
+class Period {
+ public:
+  explicit Period(int steps) : steps_(steps) {
+    for (int t = 0; t < steps; ++t) {
+      cosine_[t] = std::cos(kTurn * static_cast<float>(t) / static_cast<float>(steps));
+      sine_[t] = std::sin(kTurn * static_cast<float>(t) / static_cast<float>(steps));
+    }
+  }
+
+  int steps() const { return steps_; }
+
+  /// How unlikely a difference is. What is not a sinusoid counts most, and what is static least.
+  float cost(const Course& difference) const {
+    constexpr float kWaveWeight = 0.1F;
+    constexpr float kStaticWeight = 0.025F;
+    const Energies parts = split(difference);
+    return parts.misfit + kWaveWeight * parts.wave + kStaticWeight * parts.constant;
+  }
+
+  /// Whether the misfit is so large that its turns are a guess.
+  bool is_noise(const Course& difference) const {
+    constexpr float kLargestVariance = 1;
+    const int freedom = steps_ - kFewestTimeSteps;
+    return freedom > 0 && split(difference).misfit > kLargestVariance * static_cast<float>(freedom);
+  }
+
+  /// The likelier of two readings: each value is within half a turn of 0, or of the one before.
+  Course unwrap(const Course& difference) const {
+    Course small;
+    Course continuous;
+    bool are_same = true;
+    continuous[0] = small[0] = wrapped(difference[0]);
+    for (int t = 1; t < steps_; ++t) {
+      small[t] = wrapped(difference[t]);
+      continuous[t] = small[t] + kTurn * std::rint((continuous[t - 1] - small[t]) / kTurn);
+      are_same = are_same && continuous[t] == small[t];
+    }
+    return are_same || cost(small) <= cost(continuous) ? small : continuous;
+  }
+
+  /// Whether a difference is not its own likeliest reading, static turns apart.
+  bool is_torn(const Course& difference) const {
+    const Course likeliest = unwrap(difference);
+    const float shift = difference[0] - likeliest[0];
+    for (int t = 1; t < steps_; ++t) {
+      if (std::abs(difference[t] - likeliest[t] - shift) > kTurn / 2) {
+        return cost(difference) > cost(likeliest);
+      }
+    }
+    return false;
+  }
+
+ private:
+  struct Energies {
+    float constant;
+    float wave;
+    float misfit;
+  };
+
+  Energies split(const Course& course) const {
+    const auto count = static_cast<float>(steps_);
+    float mean = 0;
+    for (int t = 0; t < steps_; ++t) mean += course[t] / count;
+    float total = 0;
+    Complex harmonic = 0;
+    for (int t = 0; t < steps_; ++t) {
+      const float swing = course[t] - mean;
+      total += swing * swing;
+      harmonic += swing * Complex(cosine_[t], sine_[t]);
+    }
+    const float wave = 2 * std::norm(harmonic) / count;
+    return {count * wrapped(mean) * wrapped(mean), wave, std::max(total - wave, 0.0F)};
+  }
+
+  int steps_;
+  Course cosine_{};
+  Course sine_{};
+};
+
+/// One slice of the image, whose pixels are numbered with y fastest.
+class PhaseSlice {
+ public:
+  PhaseSlice(const Grid& grid, const Period& period, Mask mask, std::span<float> phase, Index z)
+      : shape_(grid.shape), period_(period), mask_(mask), phase_(phase), z_(z) {}
+
+  /// Grows each piece along its likeliest differences first, so that noise is reached last, and
+  /// passes its errors to no good pixel.
+  void grow() {
+    using Edge = std::tuple<float, Index, Index>;  // the cost, the pixel, and the one to reach
+    std::priority_queue<Edge, std::vector<Edge>, std::greater<>> frontier;
+    std::vector<bool> is_reached(pixels());
+    const auto reach = [&](Index pixel) {
+      is_reached[pixel] = true;
+      for_neighbours(pixel, [&](Index next) {
+        if (is_reached[next]) return;
+        frontier.emplace(period_.cost(period_.unwrap(difference(pixel, next))), pixel, next);
+      });
+    };
+    for (Index seed = 0; seed < pixels(); ++seed) {
+      if (is_tissue(seed) && !is_reached[seed]) reach(seed);
+      while (!frontier.empty()) {
+        const auto [cost, pixel, next] = frontier.top();
+        frontier.pop();
+        if (is_reached[next]) continue;
+        follow(pixel, next);
+        reach(next);
+      }
+    }
+  }
+
+  /// A pixel has followed one neighbour. Where another disagrees, it takes the turns that suit
+  /// all of them best.
+  void refit_outliers() {
+    for (Index pixel = 0; pixel < pixels(); ++pixel) {
+      if (!is_tissue(pixel)) continue;
+      for_neighbours(pixel, [&](Index other) {
+        if (!period_.is_torn(difference(other, pixel))) return;
+        Course before;
+        std::ranges::copy(course(pixel), before.begin());
+        const float cost = cost_around(pixel);
+        follow(other, pixel);
+        if (cost_around(pixel) >= cost) {
+          std::copy_n(before.begin(), period_.steps(), course(pixel).begin());
+        }
+      });
+    }
+  }
+
+  /// Marks noise, and both sides of a tear between pixels that are not noise.
+  void mark_lost(std::span<std::uint8_t> is_lost) const {
+    std::vector<bool> is_noise(pixels());
+    for (Index pixel = 0; pixel < pixels(); ++pixel) {
+      if (!is_tissue(pixel)) continue;
+      int votes = 0;
+      for_neighbours(pixel, [&](Index other) {
+        votes += period_.is_noise(difference(pixel, other)) ? 1 : -1;
+      });
+      is_noise[pixel] = votes > 1;
+    }
+    for (Index pixel = 0; pixel < pixels(); ++pixel) {
+      bool is_bad = is_noise[pixel];
+      if (is_tissue(pixel)) {
+        for_neighbours(pixel, [&](Index other) {
+          is_bad = is_bad || (!is_noise[other] && period_.is_torn(difference(pixel, other)));
+        });
+      }
+      is_lost[voxel(pixel)] = is_bad ? 1 : 0;
+    }
+  }
+
+ private:
+  Index pixels() const { return shape_[0] * shape_[1]; }
+  std::size_t voxel(Index pixel) const { return std::size_t(pixel) * shape_[2] + z_; }
+  bool is_tissue(Index pixel) const { return mask_.empty() || mask_[voxel(pixel)] != 0; }
+
+  std::span<float> course(Index pixel) const {
+    return phase_.subspan(voxel(pixel) * period_.steps(), period_.steps());
+  }
+
+  template <class Visit>
+  void for_neighbours(Index pixel, const Visit& visit) const {
+    const Index row = shape_[1];
+    if (pixel >= row && is_tissue(pixel - row)) visit(pixel - row);
+    if (pixel % row > 0 && is_tissue(pixel - 1)) visit(pixel - 1);
+    if (pixel % row + 1 < row && is_tissue(pixel + 1)) visit(pixel + 1);
+    if (pixel + row < pixels() && is_tissue(pixel + row)) visit(pixel + row);
+  }
+
+  Course difference(Index from, Index to) const {
+    Course result;
+    std::ranges::transform(course(to), course(from), result.begin(), std::minus<>());
+    return result;
+  }
+
+  float cost_around(Index pixel) const {
+    float sum = 0;
+    for_neighbours(pixel, [&](Index other) { sum += period_.cost(difference(other, pixel)); });
+    return sum;
+  }
+
+  /// Adds whole turns only, so no rounding builds up along a path.
+  void follow(Index leader, Index pixel) {
+    const Course found = difference(leader, pixel);
+    const Course wanted = period_.unwrap(found);
+    const std::span<float> values = course(pixel);
+    for (int t = 0; t < period_.steps(); ++t) {
+      values[t] += kTurn * std::rint((wanted[t] - found[t]) / kTurn);
+    }
+  }
+
+  std::array<std::int32_t, 3> shape_;
+  const Period& period_;
+  Mask mask_;
+  std::span<float> phase_;
+  Index z_;
+};
+
+void check_phase(const Grid& grid, int steps, Mask mask, std::span<const float> phase,
+                 std::size_t marks) {
+  if (steps < kFewestTimeSteps || steps > kMostTimeSteps) {
+    throw std::invalid_argument(concat("unwrap_slices: there must be ", kFewestTimeSteps, " to ",
+                                       kMostTimeSteps, " time steps, not ", steps));
+  }
+  const std::size_t voxels = checked_index(grid.voxels(), "voxels");
+  if ((!mask.empty() && mask.size() != voxels) || phase.size() != voxels * steps ||
+      marks != voxels) {
+    throw std::invalid_argument(
+        concat("unwrap_slices: the shape has ", voxels, " voxels, but the mask has ", mask.size(),
+               " values, the phase ", phase.size(), " and is_lost ", marks));
+  }
+  for (std::size_t k = 0; k < phase.size(); ++k) {
+    if (!std::isfinite(phase[k]) && (mask.empty() || mask[k / steps] != 0)) {
+      throw std::invalid_argument(concat("unwrap_slices: the phase is not finite in voxel ",
+                                         k / steps, ", inside the mask"));
+    }
+  }
+}
+
+}  // namespace
+
+void unwrap_slices(const Grid& grid, int steps, Mask mask, std::span<float> phase,
+                   std::span<std::uint8_t> is_lost, const Checkpoint& checkpoint) {
+  check_phase(grid, steps, mask, phase, is_lost.size());
+  const Period period(steps);
+  const Team team(num_threads());
+  const Index slices_between_checks = 4 * team.size();
+  for (Index first = 0; first < grid.shape[2]; first += slices_between_checks) {
+    checkpoint();
+    const Index count = std::min(slices_between_checks, grid.shape[2] - first);
+    team.for_each(count, [&](Index task, int /*member*/) {
+      PhaseSlice slice(grid, period, mask, phase, first + task);
+      slice.grow();
+      slice.refit_outliers();
+      slice.mark_lost(is_lost);
+    });
+  }
+}
+
+}  // namespace oarlock::elastography
