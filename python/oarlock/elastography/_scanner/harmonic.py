@@ -19,6 +19,7 @@ from oarlock.elastography._scanner.time_steps import FEWEST
 
 _WIDEST_SWING = 4 * math.pi  # of a whole slice
 _SWING_STEP = 0.2
+_WAVE_WEIGHT = 0.1  # beside the misfit
 
 
 def unwrap(phase: NDArray[np.float32], mask: Mask) -> Mask:
@@ -57,10 +58,14 @@ def _wrapped(phase: NDArray[Any]) -> NDArray[np.float64]:
     return np.asarray((phase + math.pi) % math.tau - math.pi)
 
 
-def _smallest(course: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The course with the turns that make it vary least."""
-    readings = _wrapped(course - course[:, None])
-    return np.asarray(readings[np.argmin(readings.var(axis=1))])
+def _nearest(course: NDArray[np.float64], guesses: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The course with the turns that leave it a small sinusoid away from one of the guesses."""
+    gaps = course - guesses
+    around_each_step = _wrapped(gaps[:, None, :] - gaps[:, :, None])
+    readings = np.concatenate([around_each_step, np.unwrap(gaps)[:, None, :]], axis=1)
+    costs = _misfit(readings).var(axis=-1) + _WAVE_WEIGHT * readings.var(axis=-1)
+    guess, reading = np.unravel_index(np.argmin(costs), costs.shape)
+    return np.asarray(guesses[guess] + readings[guess, reading])
 
 
 def _most_sinusoidal(course: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -160,6 +165,7 @@ def join(
     at_contacts = pieces.means_at_contacts(pattern)
     levels = np.zeros(pieces.count, complex)
     drifts: dict[int, complex] = {}  # the sum of the steps from slice to slice
+    slopes = np.zeros(pieces.count, complex)  # each piece's step, upwards
     misfits = np.zeros((len(delays), steps))
     for piece, parent, contact, side in pieces.walk():
         z, mean = int(pieces.slices[piece]), harmonic.means[piece]
@@ -169,10 +175,13 @@ def join(
         else:
             drift = drifts[pieces.slices[parent]]
             seamless = levels[parent] + at_contacts[contact, 1 - side] - at_contacts[contact, side]
-            expected = _sinusoid((seamless + drifts.get(z, drift) - drift) / undo[z], steps)
-            expected += misfits[z if z in drifts else pieces.slices[parent]]
-            course = expected + _smallest(mean - expected)
-            drift += first_harmonic(course) * undo[z] - seamless
+            sense = 1 if side else -1
+            likely_steps = [drifts[z] - drift] if z in drifts else [0, sense * slopes[parent]]
+            guesses = _sinusoid((seamless + np.array(likely_steps)) / undo[z], steps)
+            misfit = misfits[z] if z in drifts else np.median(misfits[list(drifts)], axis=0)
+            course = _nearest(mean, guesses + misfit)
+            step = first_harmonic(course) * undo[z] - seamless
+            drift, slopes[piece] = drift + step, sense * step
         levels[piece] = first_harmonic(course) * undo[z]
         if z not in drifts:
             drifts[z], misfits[z] = drift, _misfit(course)

@@ -35,6 +35,7 @@ from oarlock.elastography._signal import oss_snr
 _NAME = "The scan"  # warnings go into the report, and a file is often named after the patient
 _NOTABLE_LOSS, _MOST_LOSS = 0.002, 0.5  # of the mask
 _RIDDLED = 0.4  # of a voxel's surroundings
+_SMALLEST_PIECE = 9  # voxels of a slice that lost ones cut off
 _NOTABLE_MISFIT = 0.3  # of the phase's variation over time
 _CAUSES_OF_LOSS = (
     "Either the signal there is noise, or the phase of neighbouring voxels differs by more than"
@@ -104,7 +105,7 @@ def _directions(
         replace(each, values=np.array(each.values, np.float32, order="C")) for each in directions
     ]
     timing.require_distinct_images(directions, mask)
-    timing.require_one_period(directions, mask)
+    log.notices += timing.check_period(directions, mask)
     log.steps["phase"] = {
         "time_steps": directions[0].values.shape[3],
         "full_turn": turns,
@@ -124,6 +125,9 @@ def _unwrap(directions: list[Volume], mask: Mask, on_progress: Progress, log: _L
     lost = np.any(failures, axis=0)
     around = [ndimage.uniform_filter(each.astype(np.float32), (5, 5, 1)) for each in (lost, mask)]
     lost |= mask & (around[0] > _RIDDLED * around[1])
+    pieces, _ = ndimage.label(mask & ~lost, masking.IN_PLANE)
+    is_crumb = np.bincount(pieces.ravel()) < _SMALLEST_PIECE
+    lost = ndimage.binary_propagation(lost, masking.IN_PLANE, lost | (mask & is_crumb[pieces]))
     share = lost.sum() / mask.sum()
     worst = int(np.argmax([each.sum() for each in failures]))
     if share > _MOST_LOSS or not ndimage.minimum_filter(mask & ~lost, 3, mode="constant").any():
@@ -190,7 +194,15 @@ def _join_slices(
     if delays is not None:
         misfits = np.stack([each for _, each in joined], axis=1)
         variance = np.mean([fit.variance for fit in fits], axis=0)
-        shifts = slice_jumps.find(motion, misfits, variance, mask, spacing, delays.order)
+        jumps = slice_jumps.find(motion, misfits, variance, mask, spacing, delays.order)
+        shifts = jumps.shifts
+        if jumps.hide_means:
+            message = (
+                "The phase jumps between shots are so large that each slice's mean motion is not"
+                " measured, but inferred from the physics. Uniform motion, and waves that travel"
+                " straight across the slices, are lost."
+            )
+            log.notices.append(Notice("large_jumps", message))
         motion -= (mask[..., None] * shifts).astype(np.complex64)
     sizes = np.sqrt(np.mean(abs(shifts) ** 2, axis=1))
     log.steps["slices"] = {

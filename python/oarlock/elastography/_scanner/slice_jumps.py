@@ -26,6 +26,14 @@ _VOXELS_IN_A_SAMPLE = 25  # the errors of a smoothed field, and of the model, ar
 _NOTABLE_JUMP = 0.01  # of the RMS motion
 _BEYOND_CHANCE = 9  # a ratio of variances
 _REWEIGHTINGS = 5
+_WRAPPING_JUMP = 0.6  # radians RMS, from which the turns between slices are a guess
+_ANY_SHIFT = 1e4  # a variance that binds nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Jumps:
+    shifts: NDArray[np.complex128]  # of each slice and stored component; 0 with no sign of jumps
+    hide_means: bool = False  # they are so large that the slices' measured means tell nothing
 
 
 @dataclass(frozen=True)
@@ -137,7 +145,7 @@ def _solve(
     is_covered = np.zeros(count, bool)
     for each in physics:
         is_covered[each.first : each.first + len(each.stencil)] = True
-    least = 1e-10 * variances.max()
+    least = 1e-12 * variances.max()
     rows, values = [np.eye(count)], [np.zeros(count)]
     for equations in (physics, continuity):
         for each in equations:
@@ -175,11 +183,8 @@ def find(
     mask: Mask,
     spacing: Spacing,
     order: Order,
-) -> NDArray[np.complex128]:
-    """The shift of each slice and stored component, or zeros if there is no sign of jumps.
-
-    `misfits` is slices × components × steps, and `noise` the variance of each voxel's harmonic.
-    """
+) -> Jumps:
+    """`misfits` is slices × components × steps, and `noise` the variance of a voxel's harmonic."""
     sources, signs = (list(each) for each in zip(*order, strict=True))
     along_axes = motion[..., sources] * np.array(signs, np.float32)
     of_volume = _of_volume(along_axes, mask, spacing)
@@ -192,10 +197,15 @@ def find(
     variances = np.maximum(variances, typical) * (areas > 0)
     shifts = np.zeros((len(areas), 3), complex)
     if variances.max() <= least:
-        return shifts
+        return Jumps(shifts)
+    hide_means = typical > 4 / misfits.shape[-1] * _WRAPPING_JUMP**2
+    if hide_means:
+        variances = _ANY_SHIFT * (areas > 0)
 
     physics = [*_of_waves(along_axes, mask, spacing), of_volume]
     first, second = (_of_continuity(along_axes, mask, each) for each in (1, 2))
     for axis, (source, sign) in enumerate(order):
         shifts[:, source] = sign * _solve(physics[axis], first[axis] + second[axis], variances)
-    return shifts
+    if hide_means:
+        shifts[areas > 0] += motion[mask].mean(axis=0) - np.average(shifts, 0, areas)
+    return Jumps(shifts, hide_means)

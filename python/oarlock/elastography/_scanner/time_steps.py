@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock.elastography._formats.recording import Volume
+from oarlock.elastography._notice import Notice
 from oarlock.elastography._scanner.masking import Mask
 
 FEWEST, MOST = 3, 64
@@ -23,6 +24,7 @@ TIME_FIRST, DIRECTIONS_FIRST = "time", "direction"
 
 _MOST_PAIRS = 50_000
 _NOTABLE_EXCESS = 0.01  # of the waves' energy
+_DOUBTFUL_EXCESS = 0.05
 _BETTER_FIT = 0.25
 _FEWEST_IN_A_SLICE = 25
 
@@ -156,18 +158,18 @@ def _other_timings(steps: int) -> Iterator[tuple[str, NDArray[np.float64]]]:
         yield f"the time steps cover {periods} periods", periods * counted / steps
 
 
-def require_one_period(directions: Sequence[Volume], mask: Mask) -> None:
-    """Under any timing, waves vary in only two ways over time. They should be a sine and a cosine."""
+def check_period(directions: Sequence[Volume], mask: Mask) -> list[Notice]:
+    """Under any timing, waves vary in two ways over time, which should be a sine and a cosine."""
     differences = np.concatenate([_differences(each.values, mask) for each in directions])
     steps = differences.shape[1]
     if steps == FEWEST:
-        return
+        return []
     products = differences.T @ differences
     strengths = np.linalg.eigvalsh(products)[1:]
     most, noise = strengths[-2:].sum(), 2 * strengths[:-2].mean()
     excess = most - _wave_energy(products, np.arange(steps) / steps)
-    if most < 2 * noise or excess < _NOTABLE_EXCESS * most:
-        return
+    if most < 2 * noise or excess <= _NOTABLE_EXCESS * most:
+        return []
     rivals = {cause: most - _wave_energy(products, times) for cause, times in _other_timings(steps)}
     cause = min(rivals, key=rivals.__getitem__)
     if rivals[cause] < _BETTER_FIT * excess:
@@ -175,3 +177,10 @@ def require_one_period(directions: Sequence[Volume], mask: Mask) -> None:
             f"{directions[0].name}: the {steps} time steps do not cover one period evenly. By the"
             f" waves, {cause}"
         )
+    if excess < _DOUBTFUL_EXCESS * most:
+        return []
+    message = (
+        f"The waves do not vary over the {steps} time steps as a sinusoid does. Steps may be missing"
+        " or out of order, or the subject may have moved."
+    )
+    return [Notice("time_steps", message)]
