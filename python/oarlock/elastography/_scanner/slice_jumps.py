@@ -25,8 +25,9 @@ _FEWEST_VOXELS = 9
 _VOXELS_IN_A_SAMPLE = 25  # the errors of a smoothed field, and of the model, are far from white
 _NOTABLE_JUMP = 0.01  # of the RMS motion
 _BEYOND_CHANCE = 9  # a ratio of variances
+_UNEXPLAINED = 4
 _REWEIGHTINGS = 5
-_WRAPPING_JUMP = 0.6  # radians RMS, from which the turns between slices are a guess
+_WRAPPING_SHIFT = 0.47  # radians RMS, from which the turns between slices are a guess
 _ANY_SHIFT = 1e4  # a variance that binds nothing
 
 
@@ -193,12 +194,14 @@ def find(
     least = _NOTABLE_JUMP**2 * motion[mask].var(axis=0).mean()
     variances = _variance_in_time(misfits)
     variances[variances < _BEYOND_CHANCE * chance] = 0
-    typical = max(float(np.median(variances[areas > 0])), _variance_in_volume(of_volume))
+    typical = float(np.median(variances[areas > 0]))
+    if (rougher := _variance_in_volume(of_volume)) > _UNEXPLAINED * typical:
+        typical = rougher
     variances = np.maximum(variances, typical) * (areas > 0)
     shifts = np.zeros((len(areas), 3), complex)
     if variances.max() <= least:
         return Jumps(shifts)
-    hide_means = typical > 4 / misfits.shape[-1] * _WRAPPING_JUMP**2
+    hide_means = typical > _WRAPPING_SHIFT**2
     if hide_means:
         variances = _ANY_SHIFT * (areas > 0)
 

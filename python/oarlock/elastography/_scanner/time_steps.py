@@ -25,6 +25,8 @@ TIME_FIRST, DIRECTIONS_FIRST = "time", "direction"
 _MOST_PAIRS = 50_000
 _NOTABLE_EXCESS = 0.01  # of the waves' energy
 _DOUBTFUL_EXCESS = 0.05
+_AS_GOOD = 0.9  # every third step of one direction covers a period too
+_SOME_WAVES = 0.1
 _BETTER_FIT = 0.25
 _FEWEST_IN_A_SLICE = 25
 
@@ -85,7 +87,7 @@ def split_directions(
         differences = _differences(volume.values, mask)
         shares = {name: _excess_share(each) for name, each in _layouts(differences).items()}
         layout = max(shares, key=shares.__getitem__)
-        if _excess_share([differences]) > max(shares[layout], 0.1):
+        if _excess_share([differences]) > max(_AS_GOOD * shares[layout], _SOME_WAVES):
             raise ValueError(
                 f"{volume.name}: its {count} volumes are one period of one direction, and the"
                 " inversion needs three. Give the other two as well"

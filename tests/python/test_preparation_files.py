@@ -1,0 +1,256 @@
+"""`oarlock prepare`, from NIfTI files and DICOM folders to what `oarlock invert` reads."""
+
+import gzip
+import json
+import shutil
+import subprocess
+
+import nibabel
+import numpy as np
+import pytest
+from pydicom.encaps import encapsulate
+from pydicom.uid import ImplicitVRLittleEndian, JPEGLosslessSV1
+
+from oarlock.cli import main
+from oarlock.elastography import load_exam, prepare
+from scanner_files import (
+    AXES,
+    DETAILS,
+    FREQUENCY,
+    LAYOUTS,
+    ORIGIN,
+    SPACING,
+    acquire,
+    field_error,
+    known_motion,
+    twelve_bits,
+    write_series,
+)
+
+MOTION, MASK = known_motion((16, 14, 9), rms=1.5)
+_RADIANS, _BRIGHTNESS = acquire(MOTION[..., [2, 0, 1]] * [1, -1, 1], MASK, steps=4)
+PHASE = list(map(twelve_bits, _RADIANS))
+ALL_PHASE = np.concatenate(PHASE, axis=3)
+MAGNITUDE = _BRIGHTNESS.astype(np.uint16)
+AFFINE = np.eye(4)
+AFFINE[:3] = np.column_stack([AXES.T * SPACING * 1e3, ORIGIN]) * [[-1], [-1], [1]]
+
+
+def write_nifti(path, values, affine=AFFINE, scaling=(1, 0)):
+    image = nibabel.Nifti1Image(values.astype(np.int16), affine)
+    image.header.set_slope_inter(*scaling)
+    image.header["descrip"] = image.header["aux_file"] = DETAILS["PatientName"]
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", str(DETAILS).encode()))
+    image.to_filename(path)
+    return path
+
+
+@pytest.fixture
+def niftis(tmp_path):
+    """The three directions and the magnitude, named after the patient."""
+    paths = [
+        write_nifti(tmp_path / f"Quixote_{number}_ph.nii.gz", phase, scaling=(2, -4096))
+        for number, phase in enumerate(PHASE)
+    ]
+    return [*paths, write_nifti(tmp_path / "Quixote.nii", MAGNITUDE)]
+
+
+def run(*arguments, out):
+    return main(["prepare", *map(str, arguments), "--frequency", str(FREQUENCY), "--out", str(out)])
+
+
+def assert_is_the_motion(prepared):
+    assert np.array_equal(prepared.mask, MASK)
+    assert field_error(prepared, MOTION, MASK) < 0.025
+    assert prepared.scan.spacing == pytest.approx(SPACING, rel=1e-4)
+
+
+def assert_is_anonymous(paths, *texts):
+    contents = [path.read_bytes() for path in paths]
+    contents = [gzip.decompress(each) if each[:2] == b"\x1f\x8b" else each for each in contents]
+    for content in [*contents, *(text.encode() for text in texts)]:
+        for detail in ("Quixote", "Dulcinea", *DETAILS.values()):
+            assert detail.lower().encode() not in content.lower()
+
+
+def test_the_command_writes_what_the_inversion_reads(niftis, tmp_path, capsys):
+    flipped = nibabel.Nifti1Image(MAGNITUDE, AFFINE).slicer[:, ::-1]
+    write_nifti(niftis[3], np.asarray(flipped.dataobj), flipped.affine)
+    out = tmp_path / "new" / "scan"
+    assert run(*niftis[:3], "--magnitude", niftis[3], out=out) == 0
+    printed = capsys.readouterr()
+    files = sorted(out.parent.iterdir())
+    endings = ["disp.json", "disp.nii.gz", "mask.nii.gz", "noise.nii.gz", "report.html"]
+    assert [path.name for path in files] == [f"scan_{ending}" for ending in endings]
+    assert_is_anonymous(files, printed.out, printed.err)
+    assert nibabel.load(files[1]).affine == pytest.approx(AFFINE, abs=1e-4)
+
+    record = json.loads(files[0].read_text())["Preparation"]
+    assert [warning["code"] for warning in record["warnings"]] == ["reoriented"]
+    page = files[4].read_text()
+    for choice in ("y,-z,-x", "8192", "exp(+iwt)", "turned to match"):
+        assert choice in page
+        assert choice in printed.out + printed.err
+    assert page.count("data:image/png") == 3
+
+    exam = load_exam(files[1])
+    assert (exam.scans[0].frequency, exam.inputs[0]["unit"]) == (FREQUENCY, "rad")
+    assert np.array_equal(exam.mask, MASK)
+    assert abs(exam.scans[0].displacement + MOTION)[MASK].mean() < 0.04
+    assert exam.inputs[0]["median_oss_snr"] == record["median_oss_snr"]
+
+    noise = nibabel.load(files[3])
+    nibabel.Nifti1Image(100 * noise.get_fdata(), noise.affine).to_filename(files[3])
+    assert "weak_signal" in [warning.code for warning in load_exam(files[1]).warnings]
+    files[3].unlink()
+    assert "no_noise_image" in [warning.code for warning in load_exam(files[1]).warnings]
+
+
+def test_nothing_is_replaced_unasked(niftis, tmp_path, capsys):
+    mask = write_nifti(tmp_path / "scan_mask.nii.gz", MASK)
+    assert run(*niftis[:3], "--magnitude", niftis[3], out=tmp_path / "scan") == 2
+    assert "--overwrite replaces it" in capsys.readouterr().err
+    assert run(*niftis[:3], "--mask", mask, "--overwrite", out=tmp_path / "scan") == 2
+    assert "would replace an input" in capsys.readouterr().err
+    assert run(*niftis[:3], "--mask", mask, out=f"{tmp_path}/") == 2
+    assert "not a folder" in capsys.readouterr().err
+    assert list(tmp_path.glob("scan_*")) == [mask]
+
+
+def test_three_steps_leave_no_noise_image_not_even_an_old_one(tmp_path):
+    (tmp_path / "scan_noise.nii.gz").write_bytes(b"old")
+    prepared = prepare(*acquire(MOTION, MASK, 3), frequency=FREQUENCY, spacing=SPACING)
+    paths = prepared.save(tmp_path / "scan", overwrite=True)
+    assert sorted(paths) == sorted(tmp_path.iterdir())
+    assert load_exam(paths[0]).inputs[0]["noise_image"] is None
+
+
+@pytest.mark.parametrize("which", [1, 3])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(np.diag([1, 1, 1.5, 1]), "3.3 mm"), (np.eye(4) + np.eye(4, k=3), "its affine is not")],
+)
+def test_unequal_grids(niftis, which, change, message):
+    write_nifti(niftis[which], [*PHASE, MAGNITUDE][which], AFFINE @ change)
+    with pytest.raises(ValueError, match=f"{niftis[which].name}: .* share one grid.*{message}"):
+        prepare(niftis[:3], niftis[3], frequency=FREQUENCY)
+
+
+def test_a_given_voxel_size_keeps_the_axes(niftis):
+    prepared = prepare(niftis[:3], niftis[3], frequency=FREQUENCY, spacing=2 * np.array(SPACING))
+    assert prepared._header.get_best_affine() == pytest.approx(AFFINE @ np.diag([2, 2, 2, 1]), abs=1e-4)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_dicom_folder_with_all_directions_in_one_series(tmp_path, layout):
+    write_series(tmp_path / "a", MAGNITUDE, 45, "M", layout)
+    first = write_series(tmp_path / "b", ALL_PHASE, 46, "P", layout)[0]
+    write_series(tmp_path, MAGNITUDE[:9, :9, :, :1], 47, "M")
+    shutil.copy(first, tmp_path / "copy")
+    (tmp_path / "notes.txt").write_text("no image")
+    prepared = prepare(tmp_path, frequency=FREQUENCY)
+    assert_is_the_motion(prepared)
+    assert prepared.steps["grid"]["dicom_series"] == [46, 45]
+    assert prepared._header.get_best_affine() == pytest.approx(AFFINE, abs=1e-3)
+
+
+def test_a_series_for_each_direction_and_no_detail_in_the_output(tmp_path, capsys):
+    def implicit(image):
+        image.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+
+    folder = tmp_path / "Quixote"
+    for number, phase in zip((7, 9, 11, 20), [*PHASE, PHASE[0]], strict=True):
+        write_series(folder / str(number), phase, number, change=implicit)
+    write_series(folder / "6", MAGNITUDE, 6, "M", change=implicit)
+    assert run(folder, out=tmp_path / "scan") == 2
+    assert "7 (36 images), 9 (36 images), 11 (36 images), 20" in capsys.readouterr().err
+    assert run(folder, "--series", 7, 9, 11, out=tmp_path / "scan") == 0
+    assert_is_anonymous(tmp_path.glob("scan_*"), *capsys.readouterr())
+
+    apart = prepare([folder / n for n in ("7", "9", "11")], folder / "6", frequency=FREQUENCY)
+    assert_is_the_motion(apart)
+    written = nibabel.load(tmp_path / "scan_disp.nii.gz").dataobj
+    assert np.array_equal(written, apart.scan.displacement)
+
+
+def test_phase_and_magnitude_in_one_series_marked_as_ge_does(tmp_path):
+    def mark(image):
+        block = image.private_block(0x0043, "GEMS_PARM_01", create=True)
+        block.add_new(0x2F, "SS", int(image.ImageType[2] == "P"))
+        image.ImageType = ["ORIGINAL", "PRIMARY", "OTHER"]
+
+    write_series(tmp_path, ALL_PHASE, 3, "P", "single", mark)
+    write_series(tmp_path, MAGNITUDE, 3, "M", "single", mark)
+    assert_is_the_motion(prepare(tmp_path, frequency=FREQUENCY))
+
+
+def truncate(path, size):
+    path.write_bytes(path.read_bytes()[:size])
+
+
+@pytest.mark.parametrize(
+    ("layout", "harm", "message"),
+    [
+        ("single", lambda p: p[20].unlink(), "time steps are missing: slice 3 of 9 has 11 images"),
+        ("single", lambda p: [each.unlink() for each in p[4::9]], "evenly spaced .* after slice 4"),
+        ("mosaic", lambda p: p[5].unlink(), "time step is missing: .* InstanceNumber 6"),
+        ("mosaic", lambda p: p[-1].unlink(), "11 volumes .* time steps are missing"),
+        ("mosaic", lambda p: truncate(p[2], -99), r"QUIXOTE\.\d+: the DICOM file is damaged"),
+        ("mosaic", lambda p: [each.unlink() for each in p], "holds no phase images"),
+    ],
+)
+def test_an_incomplete_folder(tmp_path, layout, harm, message):
+    write_series(tmp_path, MAGNITUDE[..., :1], 45, "M")
+    harm(write_series(tmp_path, ALL_PHASE, 46, "P", layout))
+    with pytest.raises(ValueError, match=message):
+        prepare(tmp_path, frequency=FREQUENCY)
+
+
+def _pack(image):
+    image.file_meta.TransferSyntaxUID = JPEGLosslessSV1
+    image.PixelData = encapsulate([b"\xff\xd8\xff\xd9"])
+
+
+def _resize(image):
+    image.PixelSpacing = [2.5, 2 + image.InstanceNumber // 12]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda image: image.remove_private_tags(), "anonymizer"),
+        (lambda image: image.pop("PixelSpacing"), "lacks PixelSpacing"),
+        (lambda image: image.pop("InstanceNumber"), "order in time is unknown"),
+        (lambda image: image.add_new("PixelSpacing", "LO", "Dulcinea"), "damaged"),
+        (_resize, "must share one grid"),
+        (_pack, "packed as JPEG Lossless"),
+    ],
+)
+def test_a_header_that_cannot_be_used(tmp_path, change, message):
+    write_series(tmp_path, ALL_PHASE, 46, change=change)
+    with pytest.raises(ValueError, match=message) as caught:
+        prepare(tmp_path, mask=MASK, frequency=FREQUENCY)
+    assert "Dulcinea" not in str(caught.value)
+
+
+def test_two_studies_are_not_mixed(tmp_path):
+    for number, phase in enumerate(PHASE):
+        study = {"StudyInstanceUID": f"1.2.{number // 2}"}
+        write_series(tmp_path, phase, number, change=lambda image, s=study: image.update(s))
+    with pytest.raises(ValueError, match="several studies"):
+        prepare(tmp_path, mask=MASK, frequency=FREQUENCY)
+
+
+@pytest.mark.skipif(not shutil.which("dcm2niix"), reason="dcm2niix is not installed")
+def test_dcm2niix_gives_the_same_motion_in_the_same_place(tmp_path):
+    def timed(image):
+        image.AcquisitionNumber = (image.InstanceNumber - 1) // MASK.shape[2] + 1
+
+    write_series(tmp_path / "in", MAGNITUDE, 45, "M", "single", timed)
+    write_series(tmp_path / "in", ALL_PHASE, 46, "P", "single", timed)
+    command = ["dcm2niix", "-f", "%s", "-o", tmp_path, tmp_path / "in"]
+    subprocess.run(command, check=True, capture_output=True)
+    converted = prepare(tmp_path / "46_ph.nii", tmp_path / "45.nii", frequency=FREQUENCY)
+    assert field_error(converted, MOTION[:, ::-1] * [1, -1, 1], MASK[:, ::-1]) < 0.025
+    turned = nibabel.Nifti1Image(MAGNITUDE, AFFINE).slicer[:, ::-1].affine
+    assert converted._header.get_best_affine() == pytest.approx(turned, abs=1e-3)
