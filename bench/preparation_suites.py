@@ -79,7 +79,9 @@ def _write_images(known: KnownScan, protocol: Protocol, folder: Path) -> list[st
 
 def _prepare(arguments: list[str], folder: Path) -> None:
     command = [sys.executable, "-B", "-m", "oarlock", "prepare", *arguments, "--threads", "2"]
-    subprocess.run([*command, "--out", folder / "scan", "--overwrite"], check=True, capture_output=True)
+    subprocess.run(
+        [*command, "--out", folder / "scan", "--overwrite"], check=True, capture_output=True
+    )
 
 
 def _judge_field(name: str, known: KnownScan, exam: elastography.Exam) -> Result:

@@ -139,7 +139,9 @@ def _enhanced(values, series, kind):
     image.SOPClassUID = EnhancedMRImageStorage
     component = {"P": "PHASE", "M": "MAGNITUDE"}[kind]
     image.SharedFunctionalGroupsSequence = [
-        _item(PlaneOrientationSequence=[_item(**_PLANE)], PixelMeasuresSequence=[_item(**_MEASURES)])
+        _item(
+            PlaneOrientationSequence=[_item(**_PLANE)], PixelMeasuresSequence=[_item(**_MEASURES)]
+        )
     ]
     image.PerFrameFunctionalGroupsSequence = [
         _item(

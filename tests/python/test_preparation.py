@@ -230,7 +230,10 @@ def at_times(times):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: [PHASE[0], PHASE[1][..., :7], PHASE[2]], "phase 2: time steps are missing: it has 7"),
+        (
+            lambda: [PHASE[0], PHASE[1][..., :7], PHASE[2]],
+            "phase 2: time steps are missing: it has 7",
+        ),
         (lambda: [each[..., 0] for each in PHASE], "time steps are missing: it has 1"),
         (lambda: at_times(np.arange(7) / 8), "a time step is missing: they are 7 in a row of .* 8"),
         (lambda: at_times(np.delete(np.arange(8), 3) / 8), "is missing: number 4 of 8"),

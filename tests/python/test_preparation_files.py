@@ -138,7 +138,9 @@ def test_unequal_grids(niftis, which, change, message):
 
 def test_a_given_voxel_size_keeps_the_axes(niftis):
     prepared = prepare(niftis[:3], niftis[3], frequency=FREQUENCY, spacing=2 * np.array(SPACING))
-    assert prepared._header.get_best_affine() == pytest.approx(AFFINE @ np.diag([2, 2, 2, 1]), abs=1e-4)
+    assert prepared._header.get_best_affine() == pytest.approx(
+        AFFINE @ np.diag([2, 2, 2, 1]), abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -59,7 +59,11 @@ class Phantom:
         return images
 
     def save(
-        self, stem: str | os.PathLike[str], *, overwrite: bool = False, time_steps: int | None = None
+        self,
+        stem: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        time_steps: int | None = None,
     ) -> list[Path]:
         """Writes STEM_disp.nii.gz with its sidecar, and STEM_mask, STEM_labels and STEM_truth.
 

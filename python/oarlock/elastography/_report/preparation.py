@@ -35,7 +35,9 @@ def _of_mask(prepared: Preparation) -> str:
     magnitude, lost = prepared._evidence.magnitude, prepared._evidence.lost
     shown = prepared.mask.astype(np.float32) if magnitude is None else magnitude
     occupied = np.flatnonzero(prepared.mask.any(axis=(0, 1)))
-    slices = np.unique(np.percentile(occupied, np.linspace(5, 95, _MASK_SLICES)).round()).astype(int)
+    slices = np.unique(np.percentile(occupied, np.linspace(5, 95, _MASK_SLICES)).round()).astype(
+        int
+    )
     worst = int(np.argmax(lost.sum(axis=(0, 1))))
     if lost.any():
         slices[np.argmin(abs(slices - worst))] = worst

@@ -33,7 +33,9 @@ def threshold_of(magnitude: NDArray[np.float32]) -> float:
     values = np.minimum(magnitude, np.percentile(magnitude, 99.9)).ravel()
     level = _otsu_level(values)
     if values.min() < level <= values.max():
-        dark, bright = (float(np.median(values[side])) for side in (values < level, values >= level))
+        dark, bright = (
+            float(np.median(values[side])) for side in (values < level, values >= level)
+        )
         if dark < _BRIGHTEST_AIR * bright:
             return max(min(level, _ABOVE_NOISE * dark), _DARKEST_TISSUE * bright)
     return _DARKEST_TISSUE * float(np.median(values))

@@ -25,6 +25,8 @@ from oarlock.elastography._scanner import (
     scale,
     slice_delays,
     slice_jumps,
+)
+from oarlock.elastography._scanner import (
     time_steps as timing,
 )
 from oarlock.elastography._scanner.images import Progress, Source
@@ -160,7 +162,9 @@ def _noise(
         return None
     variance = np.mean([fit.variance for fit in fits], axis=0)
     misfit = float(variance[mask].mean()) * (steps - timing.FEWEST) / 2
-    share = misfit / (misfit + float(np.mean([abs(fit.pattern[mask]) ** 2 for fit in fits])) + 1e-30)
+    share = misfit / (
+        misfit + float(np.mean([abs(fit.pattern[mask]) ** 2 for fit in fits])) + 1e-30
+    )
     if share > _NOTABLE_MISFIT:
         message = (
             f"The first harmonic explains only {1 - share:.0%} of the phase's change over time."
@@ -304,7 +308,9 @@ def prepare(
     motion = _join_slices(fits, pieces, found.spacing, order, correct_slices, log)
     report("Finding the conventions", 0)
     scan = Scan(
-        _orient(motion, tissue, found.spacing, order, time_convention, log), found.spacing, frequency
+        _orient(motion, tissue, found.spacing, order, time_convention, log),
+        found.spacing,
+        frequency,
     )
     snr = oss_snr(scan, tissue, noise=noise)
     log.steps["median_oss_snr"] = float(np.nanmedian(snr))

@@ -43,7 +43,9 @@ def claim_paths(
     start = os.fspath(stem)
     if os.path.basename(start) in ("", ".", ".."):  # noqa: PTH119 (a Path drops a final slash)
         example = Path(start) / "scan"
-        raise ValueError(f"the stem is how each file's name starts, such as {example}, not a folder")
+        raise ValueError(
+            f"the stem is how each file's name starts, such as {example}, not a folder"
+        )
     paths = {ending: Path(f"{start}_{ending}") for ending in _ENDINGS}
     for path in paths.values():
         if path.is_dir():

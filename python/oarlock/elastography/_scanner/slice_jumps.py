@@ -26,6 +26,7 @@ _VOXELS_IN_A_SAMPLE = 25  # the errors of a smoothed field, and of the model, ar
 _NOTABLE_JUMP = 0.01  # of the RMS motion
 _BEYOND_CHANCE = 9  # a ratio of variances
 _UNEXPLAINED = 4
+_UNLIKELY = 4  # standard deviations
 _REWEIGHTINGS = 5
 _WRAPPING_SHIFT = 0.47  # radians RMS, from which the turns between slices are a guess
 _ANY_SHIFT = 1e4  # a variance that binds nothing
@@ -129,10 +130,15 @@ def _of_continuity(motion: NDArray[Any], mask: Mask, order: int) -> list[list[_E
         return [[], [], []]
     changes = np.diff(motion, order, axis=2)
     samples = [changes[:, :, z][valid[:, :, z]] for z in slices]
-    variance = float(np.average([s.var(axis=0).mean() for s in samples], None, [*map(len, samples)]))
+    variance = float(
+        np.average([s.var(axis=0).mean() for s in samples], None, [*map(len, samples)])
+    )
     stencil = np.diff(np.eye(order + 1), order)[:, 0].tolist()
     return [
-        [_Equation(z, stencil, s[:, c].mean(), variance) for z, s in zip(slices, samples, strict=True)]
+        [
+            _Equation(z, stencil, s[:, c].mean(), variance)
+            for z, s in zip(slices, samples, strict=True)
+        ]
         for c in range(3)
     ]
 
@@ -198,17 +204,23 @@ def find(
     if (rougher := _variance_in_volume(of_volume)) > _UNEXPLAINED * typical:
         typical = rougher
     variances = np.maximum(variances, typical) * (areas > 0)
-    shifts = np.zeros((len(areas), 3), complex)
     if variances.max() <= least:
-        return Jumps(shifts)
-    hide_means = typical > _WRAPPING_SHIFT**2
-    if hide_means:
-        variances = _ANY_SHIFT * (areas > 0)
+        return Jumps(np.zeros((len(areas), 3), complex))
 
     physics = [*_of_waves(along_axes, mask, spacing), of_volume]
     first, second = (_of_continuity(along_axes, mask, each) for each in (1, 2))
-    for axis, (source, sign) in enumerate(order):
-        shifts[:, source] = sign * _solve(physics[axis], first[axis] + second[axis], variances)
-    if hide_means:
-        shifts[areas > 0] += motion[mask].mean(axis=0) - np.average(shifts, 0, areas)
-    return Jumps(shifts, hide_means)
+
+    def likeliest(allowed: NDArray[np.float64]) -> NDArray[np.complex128]:
+        shifts = np.zeros((len(areas), 3), complex)
+        for axis, (source, sign) in enumerate(order):
+            shifts[:, source] = sign * _solve(physics[axis], first[axis] + second[axis], allowed)
+        return shifts
+
+    # A shift far beyond its slice's misfit means that the slices were joined with a wrong turn.
+    shifts = likeliest(variances)
+    is_likely = abs(shifts) <= np.maximum(_WRAPPING_SHIFT, _UNLIKELY * np.sqrt(variances))[:, None]
+    if typical < _WRAPPING_SHIFT**2 and is_likely.all():
+        return Jumps(shifts)
+    shifts = likeliest(_ANY_SHIFT * (areas > 0))
+    shifts[areas > 0] += motion[mask].mean(axis=0) - np.average(shifts, 0, areas)
+    return Jumps(shifts, hide_means=True)

@@ -68,9 +68,7 @@ def _layouts(values: NDArray[Any]) -> dict[str, list[NDArray[Any]]]:
     }
 
 
-def split_directions(
-    volume: Volume, mask: Mask, layout: str | None
-) -> tuple[list[Volume], str]:
+def split_directions(volume: Volume, mask: Mask, layout: str | None) -> tuple[list[Volume], str]:
     """One image with all three directions, in radians. `layout` tells what changes fastest."""
     count = volume.values.shape[3]
     if count % 3 or not 3 * FEWEST <= count <= 3 * MOST:
