@@ -65,7 +65,7 @@ def _write_images(known: KnownScan, protocol: Protocol, folder: Path) -> list[st
         image.to_filename(folder / name)
         return str(folder / name)
 
-    paths = []
+    paths: list[str] = []
     for source, sign in zip(protocol.sources, protocol.signs, strict=True):
         phase = sign * (motion[..., source, None] * clock).real + (static + source)[..., None]
         phase += protocol.jumps * random.standard_normal(clock.shape)

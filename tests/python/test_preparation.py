@@ -209,12 +209,14 @@ def test_a_void_of_noise_leaves_the_mask_and_harms_nothing_else(steps):
     assert field_error(prepared, MOTION, MASK & ~void) < 0.025
 
 
-def test_nan_leaves_the_mask():
+def test_voxels_without_a_phase_leave_the_mask():
     phase = [each.copy() for each in PHASE]
     phase[1][~MASK] = phase[1][10, 10, 7, 2] = np.nan
+    for each in phase:
+        each[12, 8, 5] = 0
     prepared = prepared_from(phase)
-    assert codes(prepared) == ["phase_not_finite"]
-    assert np.argwhere(prepared.mask != MASK).tolist() == [[10, 10, 7]]
+    assert codes(prepared) == ["no_phase"]
+    assert np.argwhere(prepared.mask != MASK).tolist() == [[10, 10, 7], [12, 8, 5]]
 
 
 def with_step(value):

@@ -186,6 +186,12 @@ def test_phase_and_magnitude_in_one_series_marked_as_ge_does(tmp_path):
     assert_is_the_motion(prepare(tmp_path, frequency=FREQUENCY))
 
 
+def test_phase_that_is_marked_as_a_magnitude(tmp_path):
+    write_series(tmp_path, MAGNITUDE, 3, "M")
+    write_series(tmp_path, ALL_PHASE, 4, "M")
+    assert_is_the_motion(prepare(tmp_path, series=[4], frequency=FREQUENCY))
+
+
 def truncate(path, size):
     path.write_bytes(path.read_bytes()[:size])
 

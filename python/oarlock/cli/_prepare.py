@@ -18,8 +18,9 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     parser = commands.add_parser(
         "prepare",
         help="turn an MR scanner's phase images into a scan to invert",
-        description="Turns the phase images of an MR elastography scan into the complex motion, mask"
-        " and noise that oarlock invert takes. This is research software, and is not for diagnosis.",
+        description="Turns the phase images of an MR elastography scan into the complex motion,"
+        " mask and noise that oarlock invert takes. This is research software, and is not for"
+        " diagnosis.",
         epilog="The exit status is 0 if the files were written, and 2 for bad input.",
         allow_abbrev=False,
     )

@@ -45,9 +45,8 @@ class Phantom:
     def _scanner_images(self, steps: int) -> dict[str, NDArray[np.int16]]:
         """Wrapped phase in 12 bits, over a static phase of three turns, and the magnitude."""
         if steps not in _TIME_STEPS:
-            raise ValueError(
-                f"phantom: the time steps must be {_TIME_STEPS[0]} to {_TIME_STEPS[-1]}, not {steps}"
-            )
+            fewest, most = _TIME_STEPS[0], _TIME_STEPS[-1]
+            raise ValueError(f"phantom: the time steps must be {fewest} to {most}, not {steps}")
         static = math.tau * sum(np.ix_(*(np.linspace(0, 1, n) ** 2 for n in self.mask.shape)))
         clock = np.exp(1j * math.tau * np.arange(steps) / steps)
         images = {"magnitude": (1000 * self.mask).astype(np.int16)}

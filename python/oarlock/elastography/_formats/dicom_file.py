@@ -172,6 +172,8 @@ def _tiles(dataset: pydicom.Dataset, whole: Frame) -> list[Frame]:
     if stated is not None and normal @ stated < 0:
         normal = -normal
     side = math.isqrt(count - 1) + 1
+    if any(size % side for size in whole.shape):
+        raise _Refusal(f"its pixels are no mosaic of {side} × {side} tiles. It may be resampled")
     columns, rows = (size // side for size in whole.shape)
     first = whole.position + (np.array(whole.shape) - (columns, rows)) / 2 @ whole.steps
     return [

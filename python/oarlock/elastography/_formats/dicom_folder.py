@@ -120,9 +120,13 @@ class Folder:
             listed = ", ".join(map(str, known))
             raise ValueError(f"{self._path}: there is no series {unknown[0]}. It has {listed}")
         found = self._of_kind(PHASE, numbers) or self._of_kind(UNMARKED, numbers)
+        if numbers and not found:  # some research sequences mark every image as a magnitude
+            found = self._of_kind(MAGNITUDE, numbers)
         if not found:
-            among = " among those series" if numbers else ""
-            raise ValueError(f"{self._path}: the folder holds no phase images{among}")
+            raise ValueError(
+                f"{self._path}: the folder holds no phase images. If they are marked as magnitudes,"
+                " name them with --series"
+            )
         if len({series[0].study for series in found}) > 1:
             raise ValueError(
                 f"{self._path}: the phase images are of several studies. Give a folder with one"
@@ -136,20 +140,29 @@ class Folder:
         order = list(numbers) or known
         return sorted(found, key=lambda series: order.index(series[0].series[0]))
 
-    def magnitude(self, beside: Series | None) -> Series | None:
-        """The one in the plane of `beside` whose number is nearest to it, or else the only one."""
-        if beside is None:
-            found = self._of_kind(MAGNITUDE) or self._of_kind(UNMARKED)
-            if len(found) > 1 and not all(_have_one_plane(found[0][0], s[0]) for s in found):
-                raise ValueError(f"{self._path}: it holds magnitude images on several grids")
-            return found[0] if found else None
-        like = beside[0]
+    def _magnitudes(self, phase: Sequence[Series]) -> list[Series]:
+        found = self._of_kind(MAGNITUDE) or self._of_kind(UNMARKED)
+        return [series for series in found if series not in phase]
+
+    def magnitude_beside(self, phase: Sequence[Series]) -> Series | None:
+        """Of those in the study and the plane of the phase, the one whose number is nearest."""
+        if not phase:
+            return None
+        like = phase[0][0]
         found = [
             series
-            for series in self._of_kind(MAGNITUDE)
+            for series in self._magnitudes(phase)
             if series[0].study == like.study and _have_one_plane(series[0], like)
         ]
-        return min(found, key=lambda s: abs(s[0].series[0] - like.series[0]), default=None)
+        return min(found, key=lambda each: abs(each[0].series[0] - like.series[0]), default=None)
+
+    def any_magnitude(self, phase: Sequence[Series]) -> Series:
+        found = self._magnitudes(phase)
+        if not found:
+            raise ValueError(f"{self._path}: the folder holds no magnitude images")
+        if not all(_have_one_plane(found[0][0], series[0]) for series in found):
+            raise ValueError(f"{self._path}: it holds magnitude images on several grids")
+        return found[0]
 
     def stack(self, series: Series, on_progress: Callable[[float], object]) -> Volume:
         """x runs along a row and y down a column."""

@@ -30,7 +30,7 @@ def unwrap(phase: NDArray[np.float32], mask: Mask) -> Mask:
 
 
 def _clock(steps: int) -> NDArray[np.complex128]:
-    return np.exp(1j * math.tau * np.arange(steps) / steps)
+    return np.asarray(np.exp(1j * math.tau * np.arange(steps) / steps))
 
 
 def first_harmonic(course: NDArray[Any]) -> NDArray[Any]:
@@ -69,7 +69,7 @@ def _nearest(course: NDArray[np.float64], guesses: NDArray[np.float64]) -> NDArr
 
 
 def _most_sinusoidal(course: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The course with the turns that bring it nearest to a sinusoid, and a small one if in doubt."""
+    """The course with the turns that bring it nearest to a sinusoid, a small one if in doubt."""
     axis = np.arange(-_WIDEST_SWING, _WIDEST_SWING, _SWING_STEP)
     swings = np.add.outer(axis, 1j * axis).ravel()
     waves = _sinusoid(swings, len(course))
@@ -113,7 +113,7 @@ class Pieces:
         return np.stack([group_means(self._of_pairs, side) for side in sides], axis=1)
 
     def walk(self) -> Iterator[tuple[int, int | None, int, int]]:
-        """Each piece, with an earlier one that it touches widely, that contact, and its own side."""
+        """Each piece, an earlier one that it touches widely, that contact, and its own side."""
         around = defaultdict(list)
         for contact, (below, above) in enumerate(self._contacts.tolist()):
             around[below].append((-self._areas[contact], above, below, contact, 1))

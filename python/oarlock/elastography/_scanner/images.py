@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
@@ -23,7 +23,7 @@ from oarlock.elastography._limits import describe_shape
 from oarlock.elastography._notice import Notice
 
 if TYPE_CHECKING:
-    from oarlock.elastography._formats.dicom_folder import Folder
+    from oarlock.elastography._formats.dicom_folder import Folder, Series
 
 Source = str | os.PathLike[str] | ArrayLike
 Progress = Callable[[str, float], object]
@@ -51,7 +51,7 @@ class _Reader:
         self._numbers = numbers
         self._on_progress = on_progress
         self._folders: dict[Path, Folder] = {}
-        self._first: tuple[Folder, Any] | None = None
+        self._phase: list[tuple[Folder, Series]] = []
         self.used: list[int] = []
 
     def _folder(self, path: Path) -> Folder:
@@ -63,7 +63,7 @@ class _Reader:
             self._folders[path.resolve()] = Folder(path, report)
         return self._folders[path.resolve()]
 
-    def _stack(self, folder: Folder, series: Any) -> Volume:
+    def _stack(self, folder: Folder, series: Series) -> Volume:
         self.used.append(series[0].series[0])
         stage = f"Reading series {self.used[-1]}"
         return folder.stack(series, functools.partial(self._on_progress, stage))
@@ -73,26 +73,24 @@ class _Reader:
             return [_plain(source, name)]
         folder = self._folder(path)
         found = folder.phase(self._numbers)
-        self._first = self._first or (folder, found[0])
+        self._phase += [(folder, series) for series in found]
         return [self._stack(folder, series) for series in found]
 
     def magnitude(self, source: Source | None) -> Volume | None:
-        own, phase = self._first or (None, None)
+        phase = [series for _, series in self._phase]
         if source is None:
-            series = own.magnitude(phase) if own else None
-            return self._stack(own, series) if own and series else None
+            for folder, _ in self._phase:
+                if series := folder.magnitude_beside(phase):
+                    return self._stack(folder, series)
+            return None
         if (path := _folder_path(source)) is None:
             return _plain(source, "the magnitude")
         folder = self._folder(path)
-        series = folder.magnitude(phase) or folder.magnitude(None)
-        if series is None or series is phase:
-            raise ValueError(f"{path}: the folder holds no magnitude images")
-        return self._stack(folder, series)
+        return self._stack(folder, folder.magnitude_beside(phase) or folder.any_magnitude(phase))
 
 
 def _folder_path(source: Source) -> Path | None:
-    is_folder = isinstance(source, str | os.PathLike) and Path(source).is_dir()
-    return Path(source) if is_folder else None  # type: ignore[arg-type]
+    return Path(source) if isinstance(source, str | os.PathLike) and Path(source).is_dir() else None
 
 
 def _plain(source: Source, name: str) -> Volume:
@@ -167,7 +165,7 @@ def _mean_magnitude(volume: Volume, grid: Recording) -> tuple[NDArray[np.float32
             " phase image"
         )
     mean = replace(volume, values=values.mean(axis=-1, dtype=np.float64).astype(np.float32))
-    if mean.values.ndim == 3 and _regions.turn_onto(mean, grid) is None:
+    if _regions.turn_onto(mean, grid) is None:
         require_one_grid([grid, _grid(mean, None)], "the phase and the magnitude")
     image, notices = _regions.on_grid(mean, grid, "magnitude")
     return image, _without_names(notices, volume)
@@ -207,6 +205,7 @@ def read(
     if found := reader.magnitude(magnitude):
         image, remarks = _mean_magnitude(found, grid)
         notices += remarks
+    given: Volume | None
     if isinstance(mask, str | os.PathLike):
         given = _formats.read_volume(Path(mask), "mask")
     else:

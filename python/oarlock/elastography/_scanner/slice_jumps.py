@@ -171,7 +171,8 @@ def _variance_in_time(misfits: NDArray[np.float64]) -> NDArray[np.float64]:
     """Of each slice. A misfit that its neighbours share is a higher harmonic, and no jump."""
     padded = np.pad(misfits, ((1, 1), (0, 0), (0, 0)), mode="reflect")
     unshared = (misfits - (padded[:-2] + padded[2:]) / 2) / np.sqrt(1.5)
-    return np.minimum(*(variance_from(each).mean(axis=1) for each in (misfits, unshared)))
+    own, beside_others = (variance_from(each).mean(axis=1) for each in (misfits, unshared))
+    return np.asarray(np.minimum(own, beside_others))
 
 
 def _variance_in_volume(equations: list[_Equation]) -> float:

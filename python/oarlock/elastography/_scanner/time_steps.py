@@ -180,7 +180,7 @@ def check_period(directions: Sequence[Volume], mask: Mask) -> list[Notice]:
     if excess < _DOUBTFUL_EXCESS * most:
         return []
     message = (
-        f"The waves do not vary over the {steps} time steps as a sinusoid does. Steps may be missing"
-        " or out of order, or the subject may have moved."
+        f"The waves do not vary over the {steps} time steps as a sinusoid does. Steps may be"
+        " missing or out of order, or the subject may have moved."
     )
     return [Notice("time_steps", message)]
