@@ -55,14 +55,14 @@ void scatter(const SphereScattering& sphere, const std::vector<ShearWave>& waves
   }
 }
 
-void unwrap(const HostArray<float, -1, -1, -1, -1>& phase, const MaskArray& mask,
-            const HostArray<std::uint8_t, -1>& is_lost) {
+std::size_t unwrap(const HostArray<float, -1, -1, -1, -1>& phase, const MaskArray& mask,
+                   const HostArray<std::uint8_t, -1>& is_lost) {
   Grid grid;
   for (int axis = 0; axis < 3; ++axis)
     grid.shape[axis] = checked_index(phase.shape(axis), "voxels");
-  unwrap_slices(grid, checked_index(phase.shape(3), "time steps"), span_of(mask),
-                {phase.data(), phase.size()}, {is_lost.data(), is_lost.size()},
-                Checkpoint(SignalPoll()));
+  return unwrap_slices(grid, checked_index(phase.shape(3), "time steps"), span_of(mask),
+                       {phase.data(), phase.size()}, {is_lost.data(), is_lost.size()},
+                       Checkpoint(SignalPoll()));
 }
 
 }  // namespace

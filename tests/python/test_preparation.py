@@ -209,6 +209,19 @@ def test_a_void_of_noise_leaves_the_mask_and_harms_nothing_else(steps):
     assert field_error(prepared, MOTION, MASK & ~void) < 0.025
 
 
+def test_lone_outliers_are_replaced():
+    random = np.random.default_rng(0)
+    inner = ndimage.binary_erosion(MASK)[..., None]
+    phase = [
+        np.where(inner & (random.random(each.shape) < 0.002), each + 2.8, each) % math.tau
+        for each in PHASE
+    ]
+    prepared = prepared_from(phase)
+    assert prepared.steps["unwrapping"]["spikes"] > 0.0015 * 24 * inner.sum()
+    assert prepared.mask.sum() > 0.995 * MASK.sum()
+    assert field_error(prepared, MOTION, MASK) < 0.02
+
+
 def test_voxels_without_a_phase_leave_the_mask():
     phase = [each.copy() for each in PHASE]
     phase[1][~MASK] = phase[1][10, 10, 7, 2] = np.nan

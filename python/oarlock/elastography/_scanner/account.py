@@ -43,9 +43,12 @@ def _mask(mask: _Record) -> str:
 
 
 def _unwrapping(unwrapping: _Record) -> str:
+    text = "Every voxel agrees with its neighbours."
     if lost := unwrapping["lost_voxels"]:
-        return f"It failed in {lost:,} of the voxels, which leave the mask."
-    return "Every voxel agrees with its neighbours."
+        text = f"It failed in {lost:,} of the voxels, which leave the mask."
+    if spikes := unwrapping["spikes"]:
+        text += f" Lone outliers, {spikes:,} in all, are replaced from the other time steps."
+    return text
 
 
 def _harmonic(harmonic: _Record, snr: float) -> str:

@@ -15,18 +15,18 @@ from scipy import ndimage, sparse
 
 from oarlock import _native
 from oarlock.elastography._scanner.masking import IN_PLANE, Mask
-from oarlock.elastography._scanner.time_steps import FEWEST
+from oarlock.elastography._scanner.timing import FEWEST
 
 _WIDEST_SWING = 4 * math.pi  # of a whole slice
 _SWING_STEP = 0.2
 _WAVE_WEIGHT = 0.1  # beside the misfit
 
 
-def unwrap(phase: NDArray[np.float32], mask: Mask) -> Mask:
-    """Works in place on X × Y × Z × steps in C order, and gives the voxels where it failed."""
+def unwrap(phase: NDArray[np.float32], mask: Mask) -> tuple[Mask, int]:
+    """Works in place on X × Y × Z × steps. Gives where it failed, and a count of removed spikes."""
     is_lost = np.empty(mask.size, np.uint8)
-    _native.unwrap_slices(phase, mask.view(np.uint8).ravel(), is_lost)
-    return is_lost.view(bool).reshape(mask.shape)
+    spikes = _native.unwrap_slices(phase, mask.view(np.uint8).ravel(), is_lost)
+    return is_lost.view(bool).reshape(mask.shape), spikes
 
 
 def _clock(steps: int) -> NDArray[np.complex128]:

@@ -13,14 +13,7 @@ import numpy as np
 from oarlock.elastography import _conventions, _quality
 from oarlock.elastography._arrays import as_spacing
 from oarlock.elastography._inversion import Scan
-from oarlock.elastography._scanner import (
-    harmonic,
-    images,
-    steps,
-)
-from oarlock.elastography._scanner import (
-    time_steps as timing,
-)
+from oarlock.elastography._scanner import harmonic, images, steps, timing
 from oarlock.elastography._scanner.images import Progress, Source
 from oarlock.elastography._scanner.preparation import Evidence, Preparation
 from oarlock.elastography._signal import oss_snr

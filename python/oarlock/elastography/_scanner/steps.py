@@ -21,9 +21,7 @@ from oarlock.elastography._scanner import (
     scale,
     slice_delays,
     slice_jumps,
-)
-from oarlock.elastography._scanner import (
-    time_steps as timing,
+    timing,
 )
 from oarlock.elastography._scanner.images import Progress
 from oarlock.elastography._scanner.masking import Mask
@@ -117,10 +115,12 @@ def sort_directions(
 
 def unwrap(directions: list[Volume], mask: Mask, on_progress: Progress, log: Log) -> Mask:
     """Gives the voxels that are lost. Among many such, the rest only seem sound by chance."""
-    failures = []
+    failures, spikes = [], 0
     for done, direction in enumerate(directions):
         on_progress("Unwrapping", done / 3)
-        failures.append(harmonic.unwrap(direction.values, mask))
+        failed, removed = harmonic.unwrap(direction.values, mask)
+        failures.append(failed)
+        spikes += removed
     lost = np.any(failures, axis=0)
     around = [ndimage.uniform_filter(each.astype(np.float32), (5, 5, 1)) for each in (lost, mask)]
     lost |= mask & (around[0] > _RIDDLED * around[1])
@@ -142,7 +142,7 @@ def unwrap(directions: list[Volume], mask: Mask, on_progress: Progress, log: Log
             f" {_CAUSES_OF_LOSS}."
         )
         log.notices.append(Notice("unwrapping", message))
-    log.steps["unwrapping"] = {"lost_voxels": int(lost.sum())}
+    log.steps["unwrapping"] = {"lost_voxels": int(lost.sum()), "spikes": spikes}
     return np.asarray(lost)
 
 

@@ -1,9 +1,11 @@
 #include "oarlock/elastography/signal/unwrapping.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <functional>
 #include <numbers>
+#include <optional>
 #include <queue>
 #include <stdexcept>
 #include <tuple>
@@ -24,6 +26,11 @@ using Course = std::array<float, kMostTimeSteps>;
 
 float wrapped(float phase) { return phase - kTurn * std::rint(phase / kTurn); }
 
+struct Spike {
+  int step;
+  float height;
+};
+
 /// Judges the difference between two neighbours over one period.
 class Period {
  public:
@@ -40,7 +47,7 @@ class Period {
   float cost(const Course& difference) const {
     constexpr float kWaveWeight = 0.1F;
     constexpr float kStaticWeight = 0.025F;
-    const Energies parts = split(difference);
+    const Parts parts = split(difference);
     return parts.misfit + kWaveWeight * parts.wave + kStaticWeight * parts.constant;
   }
 
@@ -77,14 +84,34 @@ class Period {
     return false;
   }
 
+  /// The one step without which a difference would be a sinusoid, if there is such a step.
+  std::optional<Spike> spike_in(const Course& difference) const {
+    constexpr int kFewestSteps = 6;
+    constexpr float kLeastHeight = 1;
+    constexpr float kMostLeft = 0.25F;  // of the misfit
+    const Parts parts = split(difference);
+    // A spike pulls the fit towards itself, so its misfit shows only this share of its height.
+    const float shown = 1 - static_cast<float>(kFewestTimeSteps) / static_cast<float>(steps_);
+    if (steps_ < kFewestSteps || parts.misfit < shown * kLeastHeight * kLeastHeight) return {};
+    for (int t = 0; t < steps_; ++t) {
+      const float fit =
+          parts.mean + parts.harmonic.real() * cosine_[t] + parts.harmonic.imag() * sine_[t];
+      const float height = (difference[t] - fit) / shown;
+      if (shown * height * height > (1 - kMostLeft) * parts.misfit) return Spike{t, height};
+    }
+    return {};
+  }
+
  private:
-  struct Energies {
-    float constant;
+  struct Parts {
+    float constant;  ///< this and the next two are sums of squares
     float wave;
     float misfit;
+    float mean;
+    Complex harmonic;  ///< the amplitudes of the cosine and the sine
   };
 
-  Energies split(const Course& course) const {
+  Parts split(const Course& course) const {
     const auto count = static_cast<float>(steps_);
     float mean = 0;
     for (int t = 0; t < steps_; ++t) mean += course[t] / count;
@@ -96,7 +123,8 @@ class Period {
       harmonic += swing * Complex(cosine_[t], sine_[t]);
     }
     const float wave = 2 * std::norm(harmonic) / count;
-    return {count * wrapped(mean) * wrapped(mean), wave, std::max(total - wave, 0.0F)};
+    return {count * wrapped(mean) * wrapped(mean), wave, std::max(total - wave, 0.0F), mean,
+            2.0F * harmonic / count};
   }
 
   int steps_;
@@ -151,6 +179,34 @@ class PhaseSlice {
         }
       });
     }
+  }
+
+  /// A spike is a pixel's own if three of its neighbours see it alike. Returns how many there were.
+  std::size_t remove_spikes() {
+    constexpr int kWitnesses = 3;
+    std::size_t count = 0;
+    for (Index pixel = 0; pixel < pixels(); ++pixel) {
+      if (!is_tissue(pixel)) continue;
+      std::array<Spike, 4> seen{};
+      int witnesses = 0;
+      for_neighbours(pixel, [&](Index other) {
+        if (const auto spike = period_.spike_in(difference(other, pixel)))
+          seen[witnesses++] = *spike;
+      });
+      if (witnesses < kWitnesses) continue;
+      const Spike& first = seen[0];
+      int alike = 0;
+      float sum = 0;
+      for (const Spike& each : std::span(seen).first(witnesses)) {
+        if (each.step != first.step || each.height * first.height < 0) continue;
+        ++alike;
+        sum += each.height;
+      }
+      if (alike < kWitnesses) continue;
+      course(pixel)[first.step] -= sum / static_cast<float>(alike);
+      ++count;
+    }
+    return count;
   }
 
   /// Marks noise, and both sides of a tear between pixels that are not noise.
@@ -245,11 +301,12 @@ void check_phase(const Grid& grid, int steps, Mask mask, std::span<const float> 
 
 }  // namespace
 
-void unwrap_slices(const Grid& grid, int steps, Mask mask, std::span<float> phase,
-                   std::span<std::uint8_t> is_lost, const Checkpoint& checkpoint) {
+std::size_t unwrap_slices(const Grid& grid, int steps, Mask mask, std::span<float> phase,
+                          std::span<std::uint8_t> is_lost, const Checkpoint& checkpoint) {
   check_phase(grid, steps, mask, phase, is_lost.size());
   const Period period(steps);
   const Team team(num_threads());
+  std::atomic<std::size_t> spikes = 0;
   const Index slices_between_checks = 4 * team.size();
   for (Index first = 0; first < grid.shape[2]; first += slices_between_checks) {
     checkpoint();
@@ -258,9 +315,11 @@ void unwrap_slices(const Grid& grid, int steps, Mask mask, std::span<float> phas
       PhaseSlice slice(grid, period, mask, phase, first + task);
       slice.grow();
       slice.refit_outliers();
+      spikes += slice.remove_spikes();
       slice.mark_lost(is_lost);
     });
   }
+  return spikes;
 }
 
 }  // namespace oarlock::elastography

@@ -20,10 +20,13 @@ inline constexpr int kMostTimeSteps = 64;
 /// phase that is added to a whole image does any harm. Each connected piece of a slice is left with
 /// an unknown number of turns in each step, and each voxel with one that its steps share.
 ///
+/// From six steps on, a lone value that stands far out from its voxel's sinusoid is replaced by
+/// what the other steps predict. The result is the number of those.
+///
 /// `is_lost` is set to 1 for the voxels of the mask that no choice of turns reconciles with their
 /// neighbours, and to 0 for all others. Throws std::invalid_argument if the sizes disagree, or if a
 /// value in the mask is not finite.
-void unwrap_slices(const Grid& grid, int steps, Mask mask, std::span<float> phase,
-                   std::span<std::uint8_t> is_lost, const Checkpoint& checkpoint = {});
+std::size_t unwrap_slices(const Grid& grid, int steps, Mask mask, std::span<float> phase,
+                          std::span<std::uint8_t> is_lost, const Checkpoint& checkpoint = {});
 
 }  // namespace oarlock::elastography
