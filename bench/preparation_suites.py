@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ _CASES = {
     "a pressure wave, 6 steps": (NAMED["a pressure wave"], Protocol(6, (0, 2, 1))),
     "long voxels, delayed slices": (NAMED["long voxels"], Protocol(delay=1.1)),
     "small, delays and jumps of 0.2 rad": (NAMED["small"], Protocol(delay=-2, jumps=0.2)),
+    "small, jumps of any size": (NAMED["small"], Protocol(jumps=9)),
 }
 
 
@@ -105,10 +106,14 @@ def measure_accuracy(settings: Settings) -> Iterator[Result]:
         with tempfile.TemporaryDirectory() as folder:
             _prepare(_write_images(known, protocol, Path(folder)), Path(folder))
             exam = elastography.load_exam(Path(folder) / "scan_disp.nii.gz")
-        yield _judge_field(name, known, exam)
+        field = _judge_field(name, known, exam)
         maps = elastography.invert(exam.scans, exam.mask)
         score = known.score(maps.storage_modulus + 1j * maps.loss_modulus)
-        yield judge(f"{name}: the maps", KnownScan(settings, phantom), score)
+        result = judge(f"{name}: the maps", KnownScan(settings, phantom), score)
+        if protocol.jumps:  # some look just like waves, so only the maps have a target
+            yield replace(result, measured=f"{result.measured}; the field is {field.measured}")
+        else:
+            yield from (field, result)
 
 
 def measure_time(settings: Settings) -> Iterator[Result]:
