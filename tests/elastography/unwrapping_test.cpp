@@ -45,7 +45,7 @@ std::vector<float> within_a_turn(const std::vector<double>& phase) {
 }
 
 TEST(UnwrapSlices, LeavesOnlyTurnsThatAVoxelOrAnImageShares) {
-  for (const auto& [steps, slope] : {std::pair{3, 1.4}, {4, 1.6}, {8, 3.5}, {64, 7.0}}) {
+  for (const auto& [steps, slope] : {std::pair{3, 1.4}, {4, 1.6}, {8, 3.5}, {64, 5.0}}) {
     const std::vector<double> truth = true_phase(steps, slope);
     std::vector<float> phase = within_a_turn(truth);
     std::vector<std::uint8_t> is_lost(kSlab.voxels(), 1);

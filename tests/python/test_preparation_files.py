@@ -186,9 +186,12 @@ def test_phase_and_magnitude_in_one_series_marked_as_ge_does(tmp_path):
     assert_is_the_motion(prepare(tmp_path, frequency=FREQUENCY))
 
 
-def test_phase_that_is_marked_as_a_magnitude(tmp_path):
+def test_phase_that_is_marked_as_a_magnitude_and_carelessly_anonymized(tmp_path):
+    def anonymize(image):
+        image.SeriesInstanceUID = image.SOPInstanceUID
+
     write_series(tmp_path, MAGNITUDE, 3, "M")
-    write_series(tmp_path, ALL_PHASE, 4, "M")
+    write_series(tmp_path, ALL_PHASE, 4, "M", change=anonymize)
     assert_is_the_motion(prepare(tmp_path, series=[4], frequency=FREQUENCY))
 
 

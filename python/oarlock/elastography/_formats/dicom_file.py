@@ -50,7 +50,7 @@ class Frame:
     kind: str
     is_derived: bool
     study: str
-    series: tuple[int, str]  # the number, and the identifier
+    series: tuple[int, str]  # the number, and what tells equal numbers apart
     instance: int
     moment: tuple[int, ...]  # sorts the frames of one slice
 
@@ -131,6 +131,9 @@ def _frame(path: Path, dataset: pydicom.Dataset, index: int) -> Frame | None:
     if not (np.isfinite(position.reshape(3)).all() and 0 < abs(np.cross(*steps)).sum() < math.inf):
         raise _Refusal("its position, orientation or pixel spacing is damaged")
     instance = int(dataset.get("InstanceNumber") or 0)
+    # The number goes before the series' identifier, which an anonymizer may vary from file to file.
+    number = int(dataset.get("SeriesNumber") or 0)
+    study = str(dataset.get("StudyInstanceUID") or "")
     counters = (
         tags.get("FrameContentSequence", "TemporalPositionIndex"),
         dataset.get("TemporalPositionIdentifier"),
@@ -147,8 +150,8 @@ def _frame(path: Path, dataset: pydicom.Dataset, index: int) -> Frame | None:
         intercept=float(tags.get("PixelValueTransformationSequence", "RescaleIntercept") or 0),
         kind=kind,
         is_derived="DERIVED" in _texts(dataset.get("ImageType")),
-        study=str(dataset.get("StudyInstanceUID") or ""),
-        series=(int(dataset.get("SeriesNumber") or 0), str(dataset.get("SeriesInstanceUID") or "")),
+        study=study,
+        series=(number, study if number else str(dataset.get("SeriesInstanceUID") or "")),
         instance=instance,
         moment=(*(int(each or 0) for each in counters), instance, index),
     )
@@ -213,6 +216,8 @@ def read_pixels(frames: Sequence[Frame]) -> list[NDArray[np.float32]]:
         try:
             stored = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
         except RuntimeError:
+            if not syntax.is_compressed:
+                raise
             raise _Refusal(
                 f"its pixels are packed as {syntax.name}, which pydicom cannot decode here. Install"
                 " one of its plugins, such as python-gdcm, or convert the folder with dcm2niix"
