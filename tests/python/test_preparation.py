@@ -178,6 +178,11 @@ def test_the_mask_keeps_dim_tissue_and_holes_but_no_specks():
     assert prepared_from(magnitude=magnitude, threshold=500).mask.sum() < 0.7 * MASK.sum()
 
 
+def test_bright_fluid_does_not_push_the_tissue_out_of_the_mask():
+    magnitude = MAGNITUDE.mean(axis=-1) * np.where(ndimage.binary_erosion(MASK, iterations=4), 6, 1)
+    assert np.array_equal(prepared_from(magnitude=magnitude).mask, MASK)
+
+
 def test_what_is_given_overrides_the_waves_with_a_warning():
     prepared = prepared_from(components="y,x,z", time_convention="exp(+iwt)")
     assert abs(prepared.scan.displacement[..., 0] - MOTION[..., 1])[MASK].mean() < 0.025
