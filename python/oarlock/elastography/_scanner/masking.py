@@ -31,7 +31,8 @@ def _otsu_level(values: NDArray[np.float32]) -> float:
 def threshold_of(magnitude: NDArray[np.float32]) -> float:
     """Just clear of the air, so that tissue far from the coil is kept. There need be no air."""
     values = np.minimum(magnitude, np.percentile(magnitude, 99.9)).ravel()
-    level = _otsu_level(np.sqrt(values.clip(min=0))) ** 2  # or fluid would split from the tissue
+    # On a linear scale, the best split may be between the tissue and much brighter fluid.
+    level = _otsu_level(np.cbrt(values.clip(min=0))) ** 3
     if values.min() < level <= values.max():
         dark, bright = (
             float(np.median(values[side])) for side in (values < level, values >= level)
