@@ -17,7 +17,7 @@ constexpr double kLeastDamping = 1e-3;
 /// A pore pressure is not measured, so it starts from zero and takes far longer to fit.
 GaussNewton::Iterations GaussNewton::iterations_for(const ModelForm& form) {
   if (form.unknowns == 4) return {.on_surface = 40, .in_round = 30};
-  return {.on_surface = 4, .in_round = form.fields > 3 ? 20 : 10};
+  return {.on_surface = 4, .in_round = form.fields > 2 ? 20 : 10};
 }
 
 GaussNewton::GaussNewton(Objective& objective)
@@ -65,7 +65,7 @@ void GaussNewton::choose_damping() {
                objective_.observed_squares(objective_.residual) /
                objective_.observed_squares(objective_.measured);
   }
-  algebra_.scale(uniform * objective_.mean_energy(), objective_.ones, damping_);
+  algebra_.scale(uniform * objective_.mean_energy(), objective_.shares, damping_);
   algebra_.add(settings.marquardt * kModulusCurvature, objective_.energy, damping_);
   algebra_.copy(damping_, diagonal_);
   algebra_.add(kModulusCurvature, objective_.energy, diagonal_);

@@ -11,11 +11,12 @@ Objective::Objective(const ZoneProblem& problem, ZoneBatch& batch)
       measured(algebra->make(Space::kMotion)),
       residual(algebra->make(Space::kMotion)),
       energy(algebra->make(Space::kMaterial)),
-      ones(algebra->make(Space::kMaterial)),
+      shares(algebra->make(Space::kMaterial)),
       fitted(algebra->make(Space::kMaterial)),
       problem_(problem),
       batch_(batch),
       region_(problem.box),
+      ones_(algebra->make(Space::kMaterial)),
       reference_(algebra->make(Space::kMaterial)),
       labelled_(algebra->make(Space::kMaterial)),
       shear_part_(algebra->make(Space::kMaterial)),
@@ -31,7 +32,8 @@ void Objective::write_constants(std::size_t count) {
     }
     algebra->write(std::vector<ConstField>(count, values), to);
   };
-  write(ones, [](Index /*field*/) { return Complex(1, 1); });
+  write(shares, [&](Index field) { return problem_.form.rules[field].share * Complex(1, 1); });
+  write(ones_, [](Index /*field*/) { return Complex(1, 1); });
   write(fitted, [&](Index field) { return problem_.form.rules[field].fitted; });
   write(shear_part_, [](Index field) { return Complex(field == 0 ? 1 : 0); });
   zones_with_constants_ = count;
@@ -142,7 +144,7 @@ void Objective::add_penalty_product(ZoneVector values, ZoneVector sum) const {
 }
 
 void Objective::add_prior_diagonal(ZoneVector sum) const {
-  algebra.add(tikhonov_, ones, sum);
+  algebra.add(tikhonov_, ones_, sum);
   if (settings_.soft_prior_weight > 0) algebra.add(soft_prior_, labelled_, sum);
 }
 

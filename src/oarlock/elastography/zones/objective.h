@@ -50,8 +50,8 @@ class Objective {
   const ZoneVector residual;
   /// As `find_strain_energy` gave it to `choose_weights`.
   const ZoneVector energy;
-  /// 1 in both parts of each number, and in the parts that are fitted.
-  const ZoneVector ones;
+  /// Each field's share in both its parts, and 1 in the parts that are fitted.
+  const ZoneVector shares;
   const ZoneVector fitted;
 
  private:
@@ -61,6 +61,7 @@ class Objective {
   const ZoneProblem& problem_;
   ZoneBatch& batch_;
   Region region_;
+  ZoneVector ones_;
   ZoneVector reference_;
   ZoneVector labelled_;
   /// 1 in the real parts of the first field.
