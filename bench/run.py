@@ -15,6 +15,7 @@ import device_solve_suites
 import distance_suites
 import elastography_suites
 import gpu_suites
+import grid_study_suites
 import grid_suites
 import index_suites
 import inversion_device_suites
@@ -42,6 +43,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "pglib-typical": grid_suites.measure_typical,
     "pglib-stressed": grid_suites.measure_stressed,
     "pyomo": grid_suites.measure_pyomo,
+    "scenarios": grid_study_suites.measure_scenarios,
+    "matpower": grid_study_suites.measure_matpower,
     "control": control_suites.measure_control,
     "nl-set": nl_suites.measure_nl_set,
     "nl-speed": nl_suites.measure_nl_speed,

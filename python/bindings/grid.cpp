@@ -1,36 +1,140 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
 
 #include "bindings.h"
-#include "oarlock/optimize/formats/matpower.h"
+#include "oarlock/optimize/formats/matpower_fields.h"
+#include "oarlock/optimize/formats/text_file.h"
 #include "oarlock/optimize/grid/optimal_power_flow.h"
+#include "oarlock/optimize/model/model_data.h"
 
 namespace oarlock::python {
+namespace {
 
 using namespace optimize;
+using InputTable = nb::ndarray<nb::numpy, const double, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+
+MatpowerFields read_checked_fields(const std::filesystem::path& path) {
+  MatpowerFields fields = parse_matpower_fields(read_text_file(path), path.string());
+  case_of(fields, CostTable::kOptional);
+  return fields;
+}
+
+void set_table(MatpowerFields& fields, const std::string& name, const InputTable& values) {
+  MatlabMatrix table = MatlabMatrix::zeros(values.shape(0), values.shape(1), 0);
+  std::copy_n(values.data(), values.size(), table.numbers.begin());
+  fields.tables[name] = std::move(table);
+}
+
+/// Each table's number of rows, and its rows end to end. Zeros pad a short row.
+auto padded_tables(const MatpowerFields& fields) {
+  std::map<std::string, std::pair<std::size_t, OutputArray>> tables;
+  for (const auto& [name, table] : fields.tables) {
+    std::size_t width = 0;
+    for (const MatlabMatrix::Row& row : table.rows) width = std::max(width, row.size);
+    std::vector<double> numbers(table.rows.size() * width);
+    for (std::size_t k = 0; k < table.rows.size(); ++k) {
+      std::copy_n(&table.numbers[table.rows[k].begin], table.rows[k].size, &numbers[k * width]);
+    }
+    tables[name] = {table.rows.size(), to_numpy(numbers)};
+  }
+  return tables;
+}
+
+auto label_bytes(const MatpowerFields& fields) {
+  std::map<std::string, std::vector<nb::bytes>> labels;
+  for (const auto& [name, texts] : fields.labels) {
+    for (const std::string& text : texts) labels[name].emplace_back(text.data(), text.size());
+  }
+  return labels;
+}
+
+auto named_handles(grid::OptimalPowerFlow& problem) {
+  std::vector<std::pair<std::string, std::variant<Block, Constraint>>> handles;
+  for (const auto& info : problem.core().data()->blocks) {
+    if (info->kind == BlockInfo::Kind::kConstraint) {
+      handles.emplace_back(info->name, Constraint(info));
+    } else {
+      handles.emplace_back(info->name, Block(info));
+    }
+  }
+  return handles;
+}
+
+/// It grows with every call that changes the core.
+std::size_t count_additions(grid::OptimalPowerFlow& problem) {
+  const ModelData& data = *problem.core().data();
+  return data.blocks.size() + data.patterns.size() + data.oracles.size();
+}
+
+/// By MATPOWER's names for the tables and their columns, but powers are per unit and angles radians.
+auto result_columns(const grid::OptimalPowerFlow& problem, const Model& model,
+                    const Solution& solution) {
+  const grid::OperatingPoint point = problem.operating_point(model, solution);
+  std::map<std::string, std::map<std::string, OutputArray>> tables;
+  const auto add_limits = [&](const char* table, const std::string& stem, const std::string& end,
+                              const grid::LimitPrices& prices) {
+    tables[table]["MU_" + stem + "MIN" + end] = to_numpy(prices.lower);
+    tables[table]["MU_" + stem + "MAX" + end] = to_numpy(prices.upper);
+  };
+  const auto flow_columns = [](const grid::LineFlows& flows) {
+    return std::map<std::string, OutputArray>{{"PF", to_numpy(flows.pf)},
+                                              {"QF", to_numpy(flows.qf)},
+                                              {"PT", to_numpy(flows.pt)},
+                                              {"QT", to_numpy(flows.qt)}};
+  };
+  tables["bus"] = {{"VM", to_numpy(point.vm)},
+                   {"VA", to_numpy(point.va)},
+                   {"LAM_P", to_numpy(point.price)},
+                   {"LAM_Q", to_numpy(point.reactive_price)}};
+  tables["gen"] = {{"PG", to_numpy(point.pg)}, {"QG", to_numpy(point.qg)}};
+  tables["branch"] = flow_columns(point.branches);
+  tables["branch"]["MU_SF"] = to_numpy(point.from_rating_price);
+  tables["branch"]["MU_ST"] = to_numpy(point.to_rating_price);
+  tables["dcline"] = flow_columns(point.dc_lines);
+  add_limits("bus", "V", "", point.vm_limits);
+  add_limits("gen", "P", "", point.pg_limits);
+  add_limits("gen", "Q", "", point.qg_limits);
+  add_limits("branch", "ANG", "", point.angle_limits);
+  add_limits("dcline", "P", "", point.dc_p_limits);
+  add_limits("dcline", "Q", "F", point.dc_qf_limits);
+  add_limits("dcline", "Q", "T", point.dc_qt_limits);
+  return tables;
+}
+
+}  // namespace
 
 void bind_grid(nb::module_& module) {
-  using Released = nb::call_guard<GilRelease>;
-
-  nb::class_<grid::Case>(module, "Case")
-      .def_ro("base_mva", &grid::Case::base_mva)
-      .def_prop_ro("buses", [](const grid::Case& self) { return self.buses.size(); })
-      .def_prop_ro("generators", [](const grid::Case& self) { return self.generators.size(); })
-      .def_prop_ro("branches", [](const grid::Case& self) { return self.branches.size(); });
-  module.def("read_matpower", read_matpower, Released(),
-             nb::sig("def read_matpower(path: str, /) -> Case"));
+  nb::class_<MatpowerFields>(module, "MatpowerFields")
+      .def(nb::init<>())
+      .def_static("read", read_checked_fields, Unlocked(),
+                  nb::sig("def read(path: str, /) -> MatpowerFields"))
+      .def_static("objection_to", &MatpowerFields::objection_to)
+      .def_rw("source", &MatpowerFields::source)
+      .def("set_table", set_table)
+      .def("convert_from_version_1", convert_from_version_1)
+      .def(
+          "check", [](const MatpowerFields& self) { case_of(self, CostTable::kOptional); },
+          Unlocked())
+      .def("tables", padded_tables)
+      .def("labels", label_bytes);
 
   nb::class_<grid::OptimalPowerFlow>(module, "OptimalPowerFlow")
-      .def(nb::init<const grid::Case&, const Device&>(), Released())
-      .def_prop_ro("model", &grid::OptimalPowerFlow::model)
-      .def("operating_point", [](const grid::OptimalPowerFlow& self, const Solution& solution) {
-        const grid::OperatingPoint point = self.operating_point(solution);
-        return std::map<std::string, OutputArray>{
-            {"vm", to_numpy(point.vm)},       {"va", to_numpy(point.va)},
-            {"pg", to_numpy(point.pg)},       {"qg", to_numpy(point.qg)},
-            {"price", to_numpy(point.price)}, {"reactive_price", to_numpy(point.reactive_price)}};
-      });
+      .def(
+          "__init__",
+          [](grid::OptimalPowerFlow* self, const MatpowerFields& fields, const Device& device) {
+            new (self) grid::OptimalPowerFlow(case_of(fields), device);
+          },
+          Unlocked())
+      .def_prop_ro("core", &grid::OptimalPowerFlow::core)
+      .def("handles", named_handles)
+      .def("additions", count_additions)
+      .def("anchor_islands", &grid::OptimalPowerFlow::anchor_islands)
+      .def("result_columns", result_columns);
 }
 
 }  // namespace oarlock::python

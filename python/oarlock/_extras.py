@@ -5,6 +5,7 @@ import importlib.util
 _PACKAGES = {
     "cluster": ("dask", "distributed"),
     "elastography": ("h5py", "jinja2", "matplotlib", "nibabel", "rich", "scipy"),
+    "optimize": ("h5py", "scipy"),
     "vectors": ("pyarrow", "scipy", "sklearn"),
 }
 

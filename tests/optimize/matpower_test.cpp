@@ -8,12 +8,14 @@ namespace {
 
 constexpr std::string_view kCase = R"(function mpc = two
 mpc.version = '2';
-mpc.baseMVA = 100;
+mpc.baseMVA = 200/2;
 mpc.bus_name = {'it''s; a % [name'; "b"};
 mpc.bus = [
   7 3  0 0 0 0 1 1 0 1 1 1.1 0.9;
-  4 1 50 0 0 0 1 1 0 1 1 1.1 0.9;  % the load
+  4 1 5e4 0 0 0 1 1 0 1 1 1.1 0.9;  % the load
 ];
+[~, ~, ~, ~, ~, ~, PD] = idx_bus;
+if PD > 1, mpc.bus(2:end, [PD 4]) = mpc.bus(2, [PD 4]) / 10^sqrt(9); end
 mpc.gen = [7, 0, 0, Inf, -Inf, 1, 100, 1, 200, ...
   0];
 mpc.gencost = [2 0 0 3 1d-2 +20 5.];
@@ -41,7 +43,7 @@ TEST(Matpower, EveryTruncationIsAnErrorWithItsPlace) {
 }
 
 TEST(Matpower, DamagedTextIsReadOrRefusedButNeverCrashes) {
-  constexpr std::string_view kCharacters = "0123456789-+.eE[]{}();,%'\"\n\r =#";
+  constexpr std::string_view kCharacters = "0123456789-+*/^:~&.eE[]{}();,%'\"\n\r =#";
   std::mt19937 random(12);
   int solved = 0;
   int refused = 0;
@@ -60,6 +62,17 @@ TEST(Matpower, DamagedTextIsReadOrRefusedButNeverCrashes) {
   }
   EXPECT_GT(solved, 100);
   EXPECT_GT(refused, 100);
+}
+
+TEST(OptimalPowerFlow, TakesConstraintsAndNewLoadsByName) {
+  grid::OptimalPowerFlow problem(parse_matpower(kCase, "two.m"));
+  problem.core().add_con(problem.block("vm")[1], Range(1), {.lcon = 0.95, .ucon = 0.95});
+  problem.model().set(Model::Field::kParameter, problem.block("pd"), std::vector{0, 0.8});
+  const grid::OperatingPoint point =
+      problem.operating_point(problem.model().solve({.print_level = 0}));
+  EXPECT_NEAR(point.vm[1], 0.95, 1e-8);
+  EXPECT_NEAR(point.branches.pt[0], -0.8, 1e-8);
+  EXPECT_THAT([&] { problem.constraint("vm"); }, throws<std::out_of_range>("no constraint 'vm'"));
 }
 
 TEST(Case, IsCheckedWhenBuiltInMemory) {

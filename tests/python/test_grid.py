@@ -96,14 +96,16 @@ def test_a_file_as_people_save_it_gives_the_same_answer(write, case_text, form):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("= 100;", "= 100; mpc.dcline = [10 20];", "line 4: the field mpc.dcline (DC lines)"),
+        ("= 100;", "= 100; mpc.A = [10 20];", "line 4: the field mpc.A (extra constraints)"),
+        ("= 100;", "= 100; mpc.dcline = [10 20];", "line 4: mpc.dcline, row 1: it ends before"),
         ("= 100;", "= 100; mpc.bus(:, 3) = 0;", "line 4: the statement 'mpc.bus(:, 3) = 0;'"),
         ("= 100;", "= 100; mpc = scale_load(2, mpc);", "scale_load"),
-        ("= 100;", "= 100 / 3;", "mpc.baseMVA = 100 / 3"),
+        ("= 100;", "= 100 / base;", "mpc.baseMVA = 100 / base"),
         ("= 100;", "= 0;", "mpc.baseMVA must be one positive number"),
-        ("0.93;\n];", "0.93;\n] / 1000;", "line 7: the statement 'mpc.bus = ['"),
-        ("'2'", "'1'", "mpc.version must be '2'"),
-        ("140 35", "140/2 35", "line 9: mpc.bus holds '140/2'"),
+        ("0.93;\n];", "0.93;\n]';", "line 7: the statement 'mpc.bus = ['"),
+        ("'2'", "'3'", "mpc.version must be '2'"),
+        ("'2'", "'1'", "line 27: mpc.branch has 13 columns, but 11 in version 1"),
+        ("140 35", "140MW 35", "line 9: mpc.bus holds '140MW'"),
         ("140 35", "NaN 35", "line 9: mpc.bus, row 2: Pd (column 3) is NaN"),
         ("140 35", "140", "row 2: it has 12 columns but row 1 has 13"),
         ("20 1 140", "10 1 140", "bus 10 repeats"),
@@ -117,7 +119,7 @@ def test_a_file_as_people_save_it_gives_the_same_answer(write, case_text, form):
         ("40 10 0.016", "40 11 0.016", "line 31: mpc.branch, row 4: the to bus 11 is not in"),
         ("0.002 0.091", "0 0", "row 3: the branch is in service but has no impedance"),
         ("180 0;", "180 200;", "row 2: no value lies between Pmin = 200 and Pmax = 180"),
-        ("35 25;", "35 25; 2 0 0 1 0; 2 0 0 1 0;", "costs of reactive power"),
+        ("35 25;", "35 25; 2 0 0 1 0;", "mpc.gencost has 3 rows for 2 generators"),
         ("3 0.030 35 25", "4 0.030 35 25", "mpc.gencost, row 2: it ends before column 8"),
         ("2 0 0 3 0.030 35 25", "1 0 0 3 0 0 1 9 2 10", "not convex"),
         ("0.012 18 40", "0,012 18 0", "row 1: it states 3 cost terms but goes on in column 8"),
@@ -125,7 +127,7 @@ def test_a_file_as_people_save_it_gives_the_same_answer(write, case_text, form):
         ("2 0 0 3 0.012 18 40", "1 0 0 0 0 0 0", "the number of cost terms"),
         ("-30 30;\n ", "-30 30 ", "mpc.branch, row 1: it has 52 columns"),
         ("= 100;", "= 100; mpc.areas = [1] '; mpc.bus(1) = 0; % it's", "mpc.bus(1) = 0"),
-        ("mpc.gencost", "mpc.areas", "without mpc.gencost"),
+        ("mpc.branch", "mpc.areas", "the file ends without mpc.branch"),
     ],
 )
 def test_what_is_not_read_is_refused_by_name(write, case_text, old, new, message):
@@ -133,10 +135,11 @@ def test_what_is_not_read_is_refused_by_name(write, case_text, old, new, message
         grid.read_case(write(case_text.replace(old, new)))
 
 
-def test_capability_curves_are_refused(write, case_text):
-    text = re.sub(r"(1 \d+ 0);", r"\1 0 100 -9 9 -5 5;", case_text)
-    with pytest.raises(ValueError, match="capability curves"):
-        grid.read_case(write(text))
+def test_a_capability_curve_trades_active_for_reactive_power(write, case_text):
+    result = solve(write(case_text.replace("300 0;", "300 0 0 100 -90 90 -90 40;").replace(
+        "180 0;", "180 0 0 100 -90 30 -90 -10;")))
+    limits = np.array([0.9, 0.3]) - np.array([0.5, 0.4]) * result.pg
+    assert np.max(result.qg - limits) == pytest.approx(0, abs=1e-6)
 
 
 def test_unreadable_files(write, case_text, tmp_path):

@@ -8,6 +8,7 @@ import math
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,13 +18,20 @@ from oarlock.cli import _arguments, _exit
 
 if TYPE_CHECKING:
     from oarlock.optimize import Solution
-    from oarlock.optimize._arrays import Floats
-
-    _Answer = tuple[Solution, dict[str, Floats]]
-    _Solve = Callable[..., _Answer]
+    from oarlock.optimize.grid import GridSolution
 
 SOLUTION_FORMAT_VERSION = 1
-_GRID_FIELDS = ("vm", "va", "pg", "qg", "price", "reactive_price")
+_GRID_FIELDS = ("vm", "va", "pg", "qg", "pf", "qf", "pt", "qt", "price", "reactive_price")
+
+
+@dataclass
+class _Answer:
+    solution: Solution
+    lists: Callable[[], dict[str, list[Any]]]  # for the solution file
+    grid: GridSolution | None = None
+
+
+_Solve = Callable[..., _Answer]
 
 
 def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -35,14 +43,24 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("file", metavar="FILE", type=Path, help="a .nl model or a .m case, plain or gzipped")
+    add("file", metavar="FILE", type=Path, help="a .nl model, or a .m or .mat case")
     add("--tol", metavar="T", type=float, default=1e-8, help="the tolerance (default: 1e-8)")
     add("--device", metavar="D", default="auto", help="auto (the default), cpu, serial or a GPU")
     add("--threads", metavar="N", type=_arguments.thread_count, help="CPU threads (default: all)")
     add("--max-time", metavar="S", type=float, default=math.inf, help="stop after S seconds")
     add("--solution", metavar="OUT.json", type=Path, help="write the solution's vectors")
+    add("--solved-case", metavar="OUT.m", type=Path, help="write a case with its results")
     add("--json", action="store_true", help="print one JSON object in place of the log")
     parser.set_defaults(run=_run)
+
+
+def _grid_lists(result: GridSolution) -> dict[str, list[Any]]:
+    limits = result.binding_limits
+    names = limits.dtype.names or ()
+    return {
+        **{name: getattr(result, name).tolist() for name in _GRID_FIELDS},
+        "binding_limits": [dict(zip(names, row, strict=True)) for row in limits.tolist()],
+    }
 
 
 def _read_grid(path: Path, device: oarlock.Device) -> Callable[[], _Solve]:
@@ -55,7 +73,7 @@ def _read_grid(path: Path, device: oarlock.Device) -> Callable[[], _Solve]:
 
         def solve(**options: Any) -> _Answer:
             result = problem.solve(**options)
-            return result.solution, {name: getattr(result, name) for name in _GRID_FIELDS}
+            return _Answer(result.solution, lambda: _grid_lists(result), result)
 
         return solve
 
@@ -69,14 +87,32 @@ def _read_nl(path: Path, device: oarlock.Device) -> Callable[[], _Solve]:
 
     def solve(**options: Any) -> _Answer:
         solution = model.solve(**options)
-        return solution, {
-            "x": solution[model.x],
-            "y": solution.multipliers(model.rows),
-            "z_L": solution.multipliers_L(model.x),
-            "z_U": solution.multipliers_U(model.x),
-        }
+        return _Answer(
+            solution,
+            lambda: {
+                "x": solution[model.x].tolist(),
+                "y": solution.multipliers(model.rows).tolist(),
+                "z_L": solution.multipliers_L(model.x).tolist(),
+                "z_U": solution.multipliers_U(model.x).tolist(),
+            },
+        )
 
     return lambda: solve
+
+
+def _check_outputs(options: argparse.Namespace, is_nl: bool) -> None:
+    if options.solution is not None:
+        require_writable(options.solution, options.file)
+    if options.solved_case is None:
+        return
+    from oarlock.optimize.grid._case import require_case_suffix
+
+    if is_nl:
+        raise ValueError("--solved-case is for a MATPOWER case, not a .nl model")
+    if options.solution is not None and options.solution.resolve() == options.solved_case.resolve():
+        raise ValueError("--solution and --solved-case name the same file")
+    require_case_suffix(options.solved_case)
+    require_writable(options.solved_case, options.file)
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -86,11 +122,10 @@ def _run(options: argparse.Namespace) -> int:
     device = oarlock.Device("cpu" if options.device.lower() == "auto" else options.device)
     if options.threads is not None:
         oarlock.set_num_threads(options.threads)
-    if options.solution is not None:
-        require_writable(options.solution, options.file)
+    is_nl = options.file.name.lower().removesuffix(".gz").endswith(".nl")
+    _check_outputs(options, is_nl)
 
     started = time.perf_counter()
-    is_nl = options.file.name.lower().removesuffix(".gz").endswith(".nl")
     build = (_read_nl if is_nl else _read_grid)(options.file, device)
     read = time.perf_counter()
     solve = build()
@@ -98,16 +133,18 @@ def _run(options: argparse.Namespace) -> int:
     # Beside JSON, the log still shows progress to a person who is watching.
     is_silent = options.json and not sys.stderr.isatty()
     with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
-        solution, vectors = solve(
+        answer = solve(
             tol=options.tol, max_wall_time=options.max_time, print_level=0 if is_silent else 5
         )
     solved = time.perf_counter()
 
+    solution = answer.solution
     outcome = {"status": solution.solver_specific["outcome"], "objective": solution.objective}
     if options.solution is not None:
-        lists = {name: values.tolist() for name, values in vectors.items()}
-        content = {"format_version": SOLUTION_FORMAT_VERSION, **outcome, **lists}
+        content = {"format_version": SOLUTION_FORMAT_VERSION, **outcome, **answer.lists()}
         replace_file(options.solution, to_json(content) + "\n")
+    if options.solved_case is not None and answer.grid is not None:
+        answer.grid.write(options.solved_case)
     if options.json:
         report = {
             **outcome,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,11 @@ class Assembly:
         self.stand_ins: dict[object, Handle] = {}
         self.oracles: list[Oracle] = []
         self._nvar = 0
+
+    def continue_from(self, core: _native.Core, variables: Iterable[Block]) -> None:
+        """Takes a core that the library has written, in place of its own empty one."""
+        self._core = core
+        self._nvar = sum(map(len, variables))
 
     def add_var(
         self, axes: Sequence[range] | Arg, start: Any, lvar: Any, uvar: Any, label: str

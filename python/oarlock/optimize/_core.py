@@ -110,6 +110,20 @@ class Core(Named):
         self._nscen = 0
         self._second_stage: list[Handle] = []
 
+    @classmethod
+    def _wrap(
+        cls, native: _native.Core, device: Device, handles: Iterable[tuple[str, Handle]]
+    ) -> Core:
+        """A core that the library has written. A handle's name may be empty."""
+        core = cls(device)
+        for name, handle in handles:
+            core._remember(name or None, handle)
+            if isinstance(handle, Block) and not handle._handle.is_parameter:
+                core._variables.add(handle)
+        assert isinstance(core._builder, Assembly)
+        core._builder.continue_from(native, core._variables)
+        return core
+
     @property
     def args(self) -> tuple[Arg, ...]:
         """The placeholders that ``Model(core, *values)`` fills."""

@@ -33,7 +33,29 @@ std::string excerpt(std::string_view text) {
   return text.size() > kLongestQuote ? shown + "..." : shown;
 }
 
+/// Nothing unless the whole word is a number.
+std::optional<double> plain_number(std::string_view written) {
+  std::string digits(
+      written.substr(written.starts_with('+') && !written.starts_with("+-") ? 1 : 0));
+  for (char& c : digits) {
+    if (c == 'd' || c == 'D') c = 'e';
+  }
+  double value = 0;
+  const char* const end = digits.data() + digits.size();
+  const auto parsed = std::from_chars(digits.data(), end, value);
+  if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
+  return value;
+}
+
 }  // namespace
+
+MatlabMatrix MatlabMatrix::zeros(std::size_t rows, std::size_t columns, int line) {
+  MatlabMatrix result{std::vector<double>(rows * columns), {}, line};
+  for (std::size_t k = 0; k < rows && columns > 0; ++k) {
+    result.rows.push_back({k * columns, columns, line});
+  }
+  return result;
+}
 
 void MatlabScanner::fail(int line, const std::string& message) const {
   throw FormatError(concat(source_, ", line ", line, ": ", message));
@@ -95,6 +117,7 @@ bool MatlabScanner::next_statement() {
       ++place_;
     } else {
       statement_start_ = place_;
+      statement_line_ = line_;
       return true;
     }
   }
@@ -106,16 +129,24 @@ bool MatlabScanner::at_statement_end() {
   return at_end() || at_line_end() || peek() == ';' || peek() == ',';
 }
 
-std::string MatlabScanner::statement() const {
+bool MatlabScanner::at_entry_end() const {
+  const std::string_view rest = text_.substr(place_);
+  return at_end() || is_blank(peek()) || is_one_of(peek(), ",;]%#\r\n") ||
+         rest.starts_with(kNoBreakSpace) || (rest.starts_with("...") && !rest.starts_with("...."));
+}
+
+void MatlabScanner::refuse_statement(std::string_view reason) const {
   const std::string_view rest = text_.substr(statement_start_, kLongestQuote + 1);
-  return excerpt(trimmed(rest.substr(0, rest.find_first_of("\r\n"))));
+  const std::string shown = excerpt(trimmed(rest.substr(0, rest.find_first_of("\r\n"))));
+  fail(statement_line_, concat("the statement '", shown, "' is not supported: ", reason));
 }
 
 std::string_view MatlabScanner::name() {
   skip_blanks();
   const std::size_t begin = place_;
+  const auto at_field = [&] { return place_ + 1 < text_.size() && is_letter(text_[place_ + 1]); };
   if (is_letter(peek())) {
-    while (is_name_part(peek()) && !text_.substr(place_).starts_with("...")) ++place_;
+    while (is_name_part(peek()) && (peek() != '.' || at_field())) ++place_;
   }
   return text_.substr(begin, place_ - begin);
 }
@@ -127,17 +158,36 @@ bool MatlabScanner::take(char wanted) {
   return true;
 }
 
+bool MatlabScanner::take(std::string_view wanted) {
+  skip_blanks();
+  if (!text_.substr(place_).starts_with(wanted)) return false;
+  place_ += wanted.size();
+  return true;
+}
+
+std::optional<double> MatlabScanner::literal() {
+  skip_blanks();
+  std::size_t end = place_;
+  const auto at = [&](std::size_t place) { return place < text_.size() ? text_[place] : '\0'; };
+  const auto take_digits = [&] {
+    while (is_digit(at(end))) ++end;
+  };
+  take_digits();
+  // The point belongs to what follows in `1./x` and `1...`.
+  if (at(end) == '.' && !is_one_of(at(end + 1), "*/^.")) ++end;
+  take_digits();
+  if (end > place_ && is_one_of(at(end), "eEdD")) {
+    end += is_one_of(at(end + 1), "+-") ? 2 : 1;
+    take_digits();
+  }
+  const std::optional<double> value = plain_number(text_.substr(place_, end - place_));
+  if (value) place_ = end;
+  return value;
+}
+
 std::string_view MatlabScanner::token() {
   const std::size_t begin = place_;
-  for (; !at_end(); ++place_) {
-    const char c = peek();
-    if (is_digit(c)) continue;
-    const std::string_view rest = text_.substr(place_);
-    if (is_blank(c) || is_one_of(c, ",;]%#\r\n") || rest.starts_with(kNoBreakSpace) ||
-        (rest.starts_with("...") && !rest.starts_with("...."))) {
-      break;
-    }
-  }
+  while (is_digit(peek()) || !at_entry_end()) ++place_;
   return text_.substr(begin, place_ - begin);
 }
 
@@ -157,28 +207,21 @@ std::string_view MatlabScanner::word() {
   return peek() == '\'' || peek() == '"' ? quoted() : token();
 }
 
-double MatlabScanner::number(std::string_view what) {
+void MatlabScanner::append_entry(std::vector<double>& numbers, const EntryReader& read_entry) {
+  const std::size_t begin = place_;
   const std::string_view written = token();
-  std::string digits(
-      written.substr(written.starts_with('+') && !written.starts_with("+-") ? 1 : 0));
-  for (char& c : digits) {
-    if (c == 'd' || c == 'D') c = 'e';
+  if (const std::optional<double> value = plain_number(written)) {
+    numbers.push_back(*value);
+    return;
   }
-  double value = 0;
-  const char* const end = digits.data() + digits.size();
-  if (const auto parsed = std::from_chars(digits.data(), end, value);
-      parsed.ec != std::errc() || parsed.ptr != end) {
-    fail(line_, concat(what, " holds '", excerpt(written), "' where a number should be; ",
-                       "expressions are not evaluated"));
-  }
-  return value;
+  place_ = begin;
+  const std::vector<double> values = read_entry(excerpt(written));
+  numbers.insert(numbers.end(), values.begin(), values.end());
 }
 
-MatlabMatrix MatlabScanner::matrix(std::string_view what) {
+MatlabMatrix MatlabScanner::matrix(std::string_view what, const EntryReader& read_entry) {
   MatlabMatrix result;
   result.line = line_;
-  if (!take('[')) return {{number(what)}, {{0, 1, line_}}, line_};
-
   bool row_is_open = false;
   bool after_comma = false;
   while (!take(']')) {
@@ -198,11 +241,35 @@ MatlabMatrix MatlabScanner::matrix(std::string_view what) {
       if (!row_is_open) result.rows.push_back({result.numbers.size(), 0, line_});
       row_is_open = true;
       after_comma = false;
-      result.numbers.push_back(number(what));
-      ++result.rows.back().size;
+      append_entry(result.numbers, read_entry);
+      result.rows.back().size = result.numbers.size() - result.rows.back().begin;
     }
   }
+  result.is_ragged = std::ranges::any_of(
+      result.rows, [&](const MatlabMatrix::Row& row) { return row.size != result.columns(); });
   return result;
+}
+
+std::optional<std::vector<std::string>> MatlabScanner::strings() {
+  MatlabScanner ahead = *this;
+  if (!ahead.take('{')) return std::nullopt;
+  std::vector<std::string> found;
+  while (!ahead.take('}')) {
+    if (const char quote = ahead.peek(); quote == '\'' || quote == '"') {
+      const std::string_view written = ahead.quoted();
+      std::string& text = found.emplace_back();
+      for (std::size_t k = 0; k < written.size(); k += written[k] == quote ? 2 : 1) {
+        text += written[k];
+      }
+    } else if (ahead.at_line_end()) {
+      ahead.take_line_end();
+    } else if (!ahead.take(';') && !ahead.take(',')) {
+      return std::nullopt;
+    }
+  }
+  if (!ahead.at_statement_end()) return std::nullopt;
+  *this = ahead;
+  return found;
 }
 
 void MatlabScanner::skip_statement(std::string_view what) {

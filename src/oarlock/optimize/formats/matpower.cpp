@@ -1,327 +1,245 @@
 #include "oarlock/optimize/formats/matpower.h"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <map>
-#include <span>
-#include <unordered_map>
 
 #include "oarlock/core/error.h"
 #include "oarlock/core/text.h"
-#include "oarlock/optimize/formats/matlab_scanner.h"
+#include "oarlock/optimize/formats/matpower_fields.h"
 #include "oarlock/optimize/formats/text_file.h"
 
 namespace oarlock::optimize {
 namespace {
 
-using Fields = std::map<std::string, MatlabMatrix, std::less<>>;
+using NamedColumns = std::vector<std::pair<std::string_view, int>>;
 
-constexpr std::array<std::string_view, 5> kReadFields = {"baseMVA", "bus", "gen", "branch",
-                                                         "gencost"};
-/// Labels, and the results that MATPOWER saves in a solved case.
-constexpr std::array<std::string_view, 15> kIgnoredFields = {
-    "areas",   "branch_name", "bus_name", "comments", "description",
-    "et",      "f",           "gen_name", "genfuel",  "genid",
-    "gentype", "iterations",  "name",     "source",   "success"};
+// clang-format off
+/// What MATPOWER's functions of these names return, in order.
+const std::map<std::string_view, NamedColumns> kColumnFunctions = {
+    {"idx_bus",
+     {{"PQ", 1}, {"PV", 2}, {"REF", 3}, {"NONE", 4}, {"BUS_I", 1}, {"BUS_TYPE", 2}, {"PD", 3},
+      {"QD", 4}, {"GS", 5}, {"BS", 6}, {"BUS_AREA", 7}, {"VM", 8}, {"VA", 9}, {"BASE_KV", 10},
+      {"ZONE", 11}, {"VMAX", 12}, {"VMIN", 13}, {"LAM_P", 14}, {"LAM_Q", 15}, {"MU_VMAX", 16},
+      {"MU_VMIN", 17}}},
+    {"idx_gen",
+     {{"GEN_BUS", 1}, {"PG", 2}, {"QG", 3}, {"QMAX", 4}, {"QMIN", 5}, {"VG", 6}, {"MBASE", 7},
+      {"GEN_STATUS", 8}, {"PMAX", 9}, {"PMIN", 10}, {"MU_PMAX", 22}, {"MU_PMIN", 23},
+      {"MU_QMAX", 24}, {"MU_QMIN", 25}, {"PC1", 11}, {"PC2", 12}, {"QC1MIN", 13}, {"QC1MAX", 14},
+      {"QC2MIN", 15}, {"QC2MAX", 16}, {"RAMP_AGC", 17}, {"RAMP_10", 18}, {"RAMP_30", 19},
+      {"RAMP_Q", 20}, {"APF", 21}}},
+    {"idx_brch",
+     {{"F_BUS", 1}, {"T_BUS", 2}, {"BR_R", 3}, {"BR_X", 4}, {"BR_B", 5}, {"RATE_A", 6},
+      {"RATE_B", 7}, {"RATE_C", 8}, {"TAP", 9}, {"SHIFT", 10}, {"BR_STATUS", 11}, {"PF", 14},
+      {"QF", 15}, {"PT", 16}, {"QT", 17}, {"MU_SF", 18}, {"MU_ST", 19}, {"ANGMIN", 12},
+      {"ANGMAX", 13}, {"MU_ANGMIN", 20}, {"MU_ANGMAX", 21}}},
+    {"idx_cost",
+     {{"PW_LINEAR", 1}, {"POLYNOMIAL", 2}, {"MODEL", 1}, {"STARTUP", 2}, {"SHUTDOWN", 3},
+      {"NCOST", 4}, {"COST", 5}}}};
+// clang-format on
 
-bool is_among(std::string_view name, std::span<const std::string_view> names) {
-  return std::find(names.begin(), names.end(), name) != names.end();
+constexpr std::array<std::string_view, 6> kOutputsOfVersion1 = {"baseMVA", "bus",   "gen",
+                                                                "branch",  "areas", "gencost"};
+constexpr std::array<std::string_view, 8> kBlockWords = {
+    "do", "for", "function", "parfor", "switch", "try", "unwind_protect", "while"};
+constexpr std::string_view kWhatIsRead = "a case file is never executed, and only assignments of "
+                                         "numbers, tables and arithmetic on them are read";
+constexpr int kDeepestCondition = 20;
+
+bool is_listed(std::string_view name, const auto& names) {
+  return std::ranges::find(names, name) != names.end();
 }
 
-std::string_view meaning_of(std::string_view field) {
-  const std::string_view head = field.substr(0, field.find('.'));
-  if (head == "dcline" || head == "dclinecost") return " (DC lines)";
-  if (head == "A" || head == "l" || head == "u") return " (extra constraints)";
-  if (head == "N" || head == "H" || head == "Cw" || head == "fparm") return " (extra costs)";
-  return "";
-}
-
-[[noreturn]] void refuse_statement(const MatlabScanner& scanner, int line) {
-  scanner.fail(line, concat("the statement '", scanner.statement(), "' is not supported; a case ",
-                            "may only assign numbers and tables to its fields"));
-}
-
-/// Reads `function NAME = ...` and returns NAME.
-std::string read_header(MatlabScanner& scanner) {
-  const bool is_bracketed = scanner.take('[');
-  std::string result(scanner.name());
-  if (is_bracketed && !scanner.take(']')) {
-    scanner.fail(scanner.line(),
-                 "this is a case of version 1, which returns its tables one by one; "
-                 "save it as version 2");
-  }
-  scanner.skip_statement("the function's header");
-  return result;
-}
-
-void read_field(MatlabScanner& scanner, std::string_view target, Fields& fields) {
-  const int line = scanner.line();
-  const std::string_view field = target.substr(target.find('.') + 1);
-  if (is_among(field, kIgnoredFields)) {
-    scanner.skip_statement(target);
-  } else if (field == "version") {
-    if (scanner.word() != "2") scanner.fail(line, concat(target, " must be '2'"));
-  } else if (is_among(field, kReadFields)) {
-    fields[std::string(field)] = scanner.matrix(target);
-  } else if (!(scanner.take('[') && scanner.take(']'))) {  // An empty table changes nothing.
-    scanner.fail(line, concat("the field ", target, meaning_of(field),
-                              " is not supported, and leaving it out could change the problem"));
-  }
-}
-
-Fields read_fields(MatlabScanner& scanner) {
-  Fields fields;
-  std::string prefix = "mpc.";
-  bool has_ended = false;
-  for (bool is_first = true; scanner.next_statement(); is_first = false) {
-    const int line = scanner.line();
-    const std::string_view name = scanner.name();
-    if (name == "function" && is_first) {
-      prefix = read_header(scanner) + ".";
-    } else if (name == "end" || name == "endfunction" || name == "return") {
-      has_ended = true;
-    } else if (!has_ended && name.starts_with(prefix) && scanner.take('=')) {
-      read_field(scanner, name, fields);
-    } else {
-      refuse_statement(scanner, line);
-    }
-    if (!scanner.at_statement_end()) refuse_statement(scanner, line);
-  }
-  return fields;
-}
-
-/// One row of a table. Columns count from 1, as in MATPOWER's manual.
-class Row {
+class CaseScript {
  public:
-  Row(const MatlabScanner& scanner, std::string_view table, const MatlabMatrix& matrix,
-      std::size_t number)
-      : scanner_(scanner),
-        table_(table),
-        number_(number),
-        line_(matrix.rows[number].line),
-        values_(matrix.numbers.data() + matrix.rows[number].begin, matrix.rows[number].size) {}
+  CaseScript(std::string_view text, const std::string& source)
+      : scanner_(text, source), arithmetic_(scanner_), fields_{.source = source} {}
 
-  std::size_t size() const { return values_.size(); }
-
-  /// It may be infinite.
-  double limit(std::size_t column, std::string_view name) const {
-    if (column > size()) fail(concat("it ends before column ", column, " (", name, ")"));
-    if (std::isnan(values_[column - 1])) fail(concat(name, " (column ", column, ") is NaN"));
-    return values_[column - 1];
-  }
-
-  double number(std::size_t column, std::string_view name) const {
-    const double value = limit(column, name);
-    if (std::isinf(value)) fail(concat(name, " (column ", column, ") is infinite"));
-    if (std::abs(value) > grid::Case::kLargestNumber) {
-      fail(concat(name, " (column ", column, ") is ", value, ", beyond the limit of 1e30"));
-    }
-    return value;
-  }
-
-  std::int64_t whole(std::size_t column, std::string_view name, double least, double most) const {
-    const double value = number(column, name);
-    if (value != std::floor(value) || value < least || value > most) {
-      fail(concat(name, " (column ", column, ") must be a whole number from ", least, " to ", most,
-                  ", not ", value));
-    }
-    return static_cast<std::int64_t>(value);
-  }
-
-  [[noreturn]] void fail(const std::string& message) const {
-    scanner_.fail(line_, concat("mpc.", table_, ", row ", number_ + 1, ": ", message));
-  }
-
-  /// Runs one of the case's own checks, and adds this row's place to its message.
-  template <class Check>
-  void check(const Check& run) const {
-    try {
-      run();
-    } catch (const std::invalid_argument& error) {
-      fail(error.what());
-    }
-  }
-
- private:
-  const MatlabScanner& scanner_;
-  std::string_view table_;
-  std::size_t number_;
-  int line_;
-  std::span<const double> values_;
-};
-
-class CaseBuilder {
- public:
-  CaseBuilder(const MatlabScanner& scanner, const Fields& fields)
-      : scanner_(scanner), fields_(fields) {}
-
-  grid::Case build() {
-    const MatlabMatrix& base = table("baseMVA");
-    case_.base_mva = base.numbers.size() == 1 ? base.numbers[0] : 0;
-    if (!case_.has_usable_base()) {
-      scanner_.fail(base.line, "mpc.baseMVA must be one positive number, from 1e-30 to 1e30");
-    }
-    for (const Row& row : rows("bus", 25)) add_bus(row);
-    const std::vector<Row> generators = rows("gen", 25);
-    const std::vector<Row> costs = rows("gencost");
-    require_one_cost_each(generators.size(), costs.size());
-    const bool is_padded = std::all_of(costs.begin(), costs.end(), [&](const Row& row) {
-      return row.size() == costs.front().size();
-    });
-    for (std::size_t k = 0; k < generators.size(); ++k)
-      add_generator(generators[k], costs[k], is_padded);
-    for (const Row& row : rows("branch", 21)) add_branch(row);
-    try {
-      case_.validate();
-    } catch (const std::invalid_argument& error) {
-      scanner_.fail(table("bus").line, error.what());
-    }
-    return std::move(case_);
-  }
-
- private:
-  static constexpr double kLargestId = 9e15;
-
-  const MatlabMatrix& table(std::string_view name) const {
-    const auto found = fields_.find(name);
-    if (found != fields_.end()) return found->second;
-    scanner_.fail(scanner_.line(),
-                  concat("the file ends without mpc.", name,
-                         name == "gencost" ? ", which an optimal power flow needs" : ""));
-  }
-
-  std::vector<Row> rows(std::string_view name, std::size_t most_columns = SIZE_MAX) const {
-    const MatlabMatrix& matrix = table(name);
-    std::vector<Row> result;
-    for (std::size_t k = 0; k < matrix.rows.size(); ++k) {
-      const Row& row = result.emplace_back(scanner_, name, matrix, k);
-      if (row.size() > most_columns) {
-        row.fail(concat("it has ", row.size(), " columns, but the table has at most ", most_columns,
-                        "; are two rows on one line with no ';' between them?"));
-      }
-      // A cost row states its own length.
-      if (row.size() != result.front().size() && name != "gencost") {
-        row.fail(concat("it has ", row.size(), " columns but row 1 has ", result.front().size()));
-      }
-    }
-    return result;
-  }
-
-  void require_one_cost_each(std::size_t generators, std::size_t costs) const {
-    if (costs == generators) return;
-    scanner_.fail(
-        table("gencost").line,
-        concat("mpc.gencost has ", costs, " rows for ", generators, " generators",
-               costs == 2 * generators ? "; costs of reactive power are not supported" : ""));
-  }
-
-  std::size_t bus_at(const Row& row, std::size_t column, std::string_view name) const {
-    const std::int64_t id = row.whole(column, name, 0, kLargestId);
-    const auto found = bus_rows_.find(id);
-    if (found == bus_rows_.end()) row.fail(concat(name, " ", id, " is not in mpc.bus"));
-    return found->second;
-  }
-
-  void add_bus(const Row& row) {
-    const std::int64_t id = row.whole(1, "the bus number", 0, kLargestId);
-    if (!bus_rows_.emplace(id, case_.buses.size()).second) row.fail(concat("bus ", id, " repeats"));
-    const std::int64_t type = row.whole(2, "the bus type", 1, 4);
-    const grid::Bus bus{.id = id,
-                        .in_service = type != 4,
-                        .is_reference = type == 3,
-                        .pd = row.number(3, "Pd"),
-                        .qd = row.number(4, "Qd"),
-                        .gs = row.number(5, "Gs"),
-                        .bs = row.number(6, "Bs"),
-                        .vmin = row.limit(13, "Vmin"),
-                        .vmax = row.limit(12, "Vmax")};
-    row.check([&] { case_.validate(bus); });
-    case_.buses.push_back(bus);
-  }
-
-  void add_generator(const Row& row, const Row& cost, bool is_padded) {
-    grid::Generator generator{.bus = bus_at(row, 1, "bus"),
-                              .in_service = row.number(8, "status") > 0,
-                              .pmin = row.limit(10, "Pmin"),
-                              .pmax = row.limit(9, "Pmax"),
-                              .qmin = row.limit(5, "Qmin"),
-                              .qmax = row.limit(4, "Qmax")};
-    row.check([&] { case_.validate(generator); });
-    if (case_.is_live(generator)) {
-      refuse_capability_curve(row);
-      generator.cost = read_cost(cost, is_padded);
-      cost.check([&] { generator.cost.validate(); });
-    }
-    case_.generators.push_back(std::move(generator));
-  }
-
-  static void refuse_capability_curve(const Row& row) {
-    if (row.size() >= 16 && row.number(11, "Pc1") != row.number(12, "Pc2")) {
-      row.fail("capability curves (Pc1 to Qc2max, columns 11 to 16) are not supported");
-    }
-  }
-
-  /// Zeros may follow the terms if they give all rows one length. Anything else there is more
-  /// likely a slip, such as a decimal comma, that has shifted the terms.
-  static grid::Cost read_cost(const Row& row, bool is_padded) {
-    const bool is_piecewise = row.whole(1, "the cost model", 1, 2) == 1;
-    const auto count = static_cast<std::size_t>(
-        row.whole(4, "the number of cost terms", is_piecewise ? 2 : 0, 1e6));
-    grid::Cost cost;
-    for (std::size_t k = 0; k < count; ++k) {
-      if (is_piecewise) {
-        cost.points.push_back(
-            {row.number(5 + 2 * k, "a cost point"), row.number(6 + 2 * k, "a cost")});
+  MatpowerFields read() {
+    bool has_ended = false;
+    for (bool is_first = true; scanner_.next_statement(); is_first = false) {
+      const std::string_view name = scanner_.name();
+      if (name == "function" && is_first) {
+        read_header();
+      } else if (name == "end" || name == "endfunction" || name == "return") {
+        has_ended = true;
+      } else if (has_ended) {
+        scanner_.refuse_statement("it follows the end of the case");
       } else {
-        cost.coefficients.push_back(row.number(4 + count - k, "a cost coefficient"));
+        read_statement(name, 0);
       }
+      require_statement_end();
     }
-    for (std::size_t column = 5 + (is_piecewise ? 2 : 1) * count; column <= row.size(); ++column) {
-      if (is_padded && row.limit(column, "the padding") == 0) continue;
-      row.fail(concat("it states ", count, " cost terms but goes on in column ", column));
+    fields_.last_line = scanner_.line();
+    for (const std::string_view field : MatpowerFields::kNumeric) {
+      const auto found = arithmetic_.variables.find(variable_of(field));
+      if (found == arithmetic_.variables.end()) continue;
+      fields_.tables.emplace(field, std::move(found->second));
     }
-    return cost;
+    if (is_version_1_) convert_from_version_1(fields_);
+    return std::move(fields_);
   }
 
-  void add_branch(const Row& row) {
-    constexpr double kNoLimit = std::numeric_limits<double>::infinity();
-    const double rating = row.limit(6, "rateA");
-    const double tap = row.number(9, "the tap ratio");
-    grid::Branch branch{.from = bus_at(row, 1, "the from bus"),
-                        .to = bus_at(row, 2, "the to bus"),
-                        .in_service = row.number(11, "status") > 0,
-                        .r = row.number(3, "r"),
-                        .x = row.number(4, "x"),
-                        .b = row.number(5, "b"),
-                        .rating = rating == 0 ? kNoLimit : rating,
-                        .tap = tap == 0 ? 1 : tap,
-                        .shift = row.number(10, "the shift")};
-    if (row.size() > 11) {
-      const double low = row.limit(12, "angmin");
-      const double high = row.limit(13, "angmax");
-      if ((low != 0 || high != 0) && low > -360) branch.angle_min = low;
-      if ((low != 0 || high != 0) && high < 360) branch.angle_max = high;
-    }
-    row.check([&] { case_.validate(branch); });
-    case_.branches.push_back(branch);
+ private:
+  bool returns_struct() const { return outputs_.size() == 1; }
+
+  std::string variable_of(std::string_view field) const {
+    if (returns_struct()) return concat(outputs_.front(), ".", field);
+    const std::size_t place =
+        std::ranges::find(kOutputsOfVersion1, field) - kOutputsOfVersion1.begin();
+    return place < outputs_.size() ? std::string(outputs_[place]) : "";
   }
 
-  const MatlabScanner& scanner_;
-  const Fields& fields_;
-  grid::Case case_;
-  std::unordered_map<std::int64_t, std::size_t> bus_rows_;
+  void require_statement_end() {
+    if (!scanner_.at_statement_end()) scanner_.refuse_statement(kWhatIsRead);
+  }
+
+  /// Reads `a, b, ~]`.
+  std::vector<std::string_view> read_outputs() {
+    std::vector<std::string_view> names;
+    while (!scanner_.take(']')) {
+      const std::string_view name = scanner_.take('~') ? "~" : scanner_.name();
+      if (name.empty() || name.find('.') != std::string_view::npos) {
+        scanner_.refuse_statement(kWhatIsRead);
+      }
+      names.push_back(name);
+      scanner_.take(',');
+    }
+    return names;
+  }
+
+  /// A case of version 1 returns its tables one by one.
+  void read_header() {
+    outputs_ = scanner_.take('[') ? read_outputs() : std::vector{scanner_.name()};
+    is_version_1_ = outputs_.size() == 4 || outputs_.size() == kOutputsOfVersion1.size();
+    if (!returns_struct() && !is_version_1_) {
+      scanner_.refuse_statement("a case returns one struct, or four or six tables");
+    }
+    scanner_.skip_statement("the function's header");
+  }
+
+  void read_statement(std::string_view name, int depth) {
+    if (name == "if") {
+      read_conditional(depth);
+    } else if (name == "define_constants") {
+      for (const auto& [function, columns] : kColumnFunctions) {
+        for (const auto& [column, number] : columns) define(column, number);
+      }
+    } else if (name.empty() && scanner_.take('[')) {
+      read_column_names();
+    } else if (name.empty() || is_listed(name, kBlockWords)) {
+      scanner_.refuse_statement(kWhatIsRead);
+    } else if (scanner_.take('(')) {
+      arithmetic_.assign_entries(name);
+    } else if (!scanner_.take('=')) {
+      scanner_.refuse_statement(kWhatIsRead);
+    } else if (returns_struct() && name.starts_with(variable_of(""))) {
+      read_field(name);
+    } else {
+      require_own_variable(name);
+      assign(name);
+    }
+  }
+
+  void require_own_variable(std::string_view name) const {
+    if (name.find('.') != std::string_view::npos || (returns_struct() && name == outputs_[0])) {
+      scanner_.refuse_statement(kWhatIsRead);
+    }
+  }
+
+  void assign(std::string_view name) {
+    arithmetic_.variables.insert_or_assign(std::string(name), arithmetic_.value(name));
+  }
+
+  void define(std::string_view name, int number) {
+    require_own_variable(name);
+    MatlabMatrix value = MatlabMatrix::zeros(1, 1, scanner_.line());
+    value.numbers[0] = number;
+    arithmetic_.variables.insert_or_assign(std::string(name), std::move(value));
+  }
+
+  /// Reads `PQ, PV, ...] = idx_bus`. As in MATLAB, a name's place decides its number.
+  void read_column_names() {
+    const std::vector<std::string_view> names = read_outputs();
+    const auto found = kColumnFunctions.find(scanner_.take('=') ? scanner_.name() : "");
+    if (found == kColumnFunctions.end() || names.size() > found->second.size() ||
+        (scanner_.take('(') && !scanner_.take(')'))) {
+      scanner_.refuse_statement(kWhatIsRead);
+    }
+    for (std::size_t k = 0; k < names.size(); ++k) define(names[k], found->second[k].second);
+  }
+
+  void read_field(std::string_view target) {
+    const int line = scanner_.line();
+    const std::string_view field = target.substr(target.find('.') + 1);
+    if (is_listed(field, MatpowerFields::kNumeric)) {
+      assign(target);
+    } else if (field == "version") {
+      const std::string_view version = scanner_.word();
+      if (version != "1" && version != "2") {
+        scanner_.fail(line, concat(target, " must be '2' or '1'"));
+      }
+      is_version_1_ = version == "1";
+    } else if (const std::string objection = MatpowerFields::objection_to(field);
+               !objection.empty()) {
+      // An empty table changes nothing.
+      if (!(scanner_.take('[') && scanner_.take(']'))) scanner_.fail(line, objection);
+    } else if (auto labels = scanner_.strings();
+               labels && is_listed(field, MatpowerFields::kLabels)) {
+      fields_.labels[std::string(field)] = std::move(*labels);
+    } else {
+      scanner_.skip_statement(target);
+    }
+  }
+
+  bool read_condition() {
+    const MatlabMatrix value = arithmetic_.value("the condition");
+    require_statement_end();
+    return !value.numbers.empty() && std::ranges::count(value.numbers, 0.0) == 0;
+  }
+
+  /// Reads from after `if` to its `end`. With `is_passed_over`, no branch is taken.
+  void read_conditional(int depth, bool is_passed_over = false) {
+    if (depth >= kDeepestCondition) scanner_.refuse_statement("it is nested too deeply");
+    const int first_line = scanner_.line();
+    bool is_decided = is_passed_over;
+    bool is_taken = false;
+    for (std::string_view name = "elseif"; name != "end" && name != "endif";) {
+      if (name == "elseif" || name == "else") {
+        if (name == "elseif" && is_decided) scanner_.skip_statement("the condition");
+        is_taken = !is_decided && (name == "else" || read_condition());
+        is_decided = is_decided || is_taken;
+      } else if (is_taken || is_listed(name, kBlockWords)) {
+        read_statement(name, depth + 1);
+        require_statement_end();
+      } else if (name == "if") {
+        read_conditional(depth + 1, true);
+      } else {
+        scanner_.skip_statement("a statement");
+      }
+      if (!scanner_.next_statement()) {
+        scanner_.fail(first_line, "the 'if' that starts here has no 'end'; is the file truncated?");
+      }
+      name = scanner_.name();
+    }
+  }
+
+  MatlabScanner scanner_;
+  MatlabArithmetic arithmetic_;
+  MatpowerFields fields_;
+  std::vector<std::string_view> outputs_ = {"mpc"};
+  bool is_version_1_ = false;
 };
 
 }  // namespace
 
-grid::Case parse_matpower(std::string_view text, const std::string& source) {
+MatpowerFields parse_matpower_fields(std::string_view text, const std::string& source) {
   if (text.starts_with("MATLAB ") || text.substr(0, 1024).find('\0') != std::string_view::npos) {
     throw FormatError(concat(source, ": this is a binary file, not a MATPOWER case in .m form"));
   }
-  MatlabScanner scanner(text, source);
-  const Fields fields = read_fields(scanner);
-  return CaseBuilder(scanner, fields).build();
+  return CaseScript(text, source).read();
+}
+
+grid::Case parse_matpower(std::string_view text, const std::string& source) {
+  return case_of(parse_matpower_fields(text, source));
 }
 
 grid::Case read_matpower(const std::filesystem::path& path) {

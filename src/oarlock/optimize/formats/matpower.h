@@ -8,7 +8,8 @@
 
 namespace oarlock::optimize {
 
-/// Reads a MATPOWER case of version 2, plain or gzipped. The file is read, never executed.
+/// Reads a MATPOWER case in `.m` form, plain or gzipped. The file is read, never executed: of its
+/// statements, only arithmetic on its own numbers is worked out.
 ///
 /// Throws FormatError, with the line, for a malformed file and for any statement or field that
 /// could change the problem but is not read; std::filesystem::filesystem_error if the file cannot

@@ -57,12 +57,30 @@ void Cost::validate() const {
   }
 }
 
+bool Generator::has_constant_power_factor() const {
+  return pmin < 0 && pmax == 0 && (qmin == 0) != (qmax == 0);
+}
+
 bool Case::is_live(const Generator& generator) const {
   return generator.in_service && buses[generator.bus].in_service;
 }
 
 bool Case::is_live(const Branch& branch) const {
   return branch.in_service && buses[branch.from].in_service && buses[branch.to].in_service;
+}
+
+bool Case::is_live(const DcLine& line) const {
+  return line.in_service && buses[line.from].in_service && buses[line.to].in_service;
+}
+
+bool Case::is_switchable(Branch branch) const {
+  branch.in_service = true;
+  try {
+    validate(branch);
+  } catch (const std::invalid_argument&) {
+    return false;
+  }
+  return is_live(branch);
 }
 
 bool Case::has_usable_base() const {
@@ -76,6 +94,7 @@ void Case::validate() const {
   validate_each(*this, buses, "buses");
   validate_each(*this, generators, "generators");
   validate_each(*this, branches, "branches");
+  validate_each(*this, dc_lines, "dc_lines");
   if (std::none_of(buses.begin(), buses.end(),
                    [](const Bus& bus) { return bus.in_service && bus.is_reference; })) {
     throw std::invalid_argument("the case has no reference bus (type 3)");
@@ -91,7 +110,16 @@ void Case::validate(const Generator& generator) const {
   if (!is_live(generator)) return;
   require_ordered("Pmin", generator.pmin, "Pmax", generator.pmax);
   require_ordered("Qmin", generator.qmin, "Qmax", generator.qmax);
+  if (generator.has_constant_power_factor() &&
+      std::max({-generator.pmin, -generator.qmin, generator.qmax}) > kLargestNumber) {
+    throw std::invalid_argument("a dispatchable load needs finite limits, for its power factor");
+  }
+  if (const auto& curve = generator.capability; curve && !(curve->p1 < curve->p2)) {
+    throw std::invalid_argument(concat("the capability curve needs Pc1 < Pc2, but they are ",
+                                       curve->p1, " and ", curve->p2));
+  }
   generator.cost.validate();
+  generator.reactive_cost.validate();
 }
 
 void Case::validate(const Branch& branch) const {
@@ -106,6 +134,15 @@ void Case::validate(const Branch& branch) const {
     throw std::invalid_argument(concat("the tap ratio is ", branch.tap));
   }
   require_ordered("angmin", branch.angle_min, "angmax", branch.angle_max);
+}
+
+void Case::validate(const DcLine& line) const {
+  require_bus(std::max(line.from, line.to), buses.size());
+  if (!is_live(line)) return;
+  require_ordered("Pmin", line.pmin, "Pmax", line.pmax);
+  require_ordered("QminF", line.qmin_from, "QmaxF", line.qmax_from);
+  require_ordered("QminT", line.qmin_to, "QmaxT", line.qmax_to);
+  line.cost.validate();
 }
 
 }  // namespace oarlock::optimize::grid
