@@ -19,6 +19,12 @@ home = getenv('MATPOWER_HOME');
 for folder = {'lib', 'mips/lib', 'mp-opt-model/lib', 'mptest/lib'}
   addpath(fullfile(home, folder{1}));
 end
+options = mpoption('verbose', 0, 'out.all', 0);
+if ~isempty(getenv('TOLERANCE'))
+  for name = {'feastol', 'gradtol', 'comptol', 'costtol'}
+    options = mpoption(options, ['mips.' name{1}], str2double(getenv('TOLERANCE')));
+  end
+end
 for file = strsplit(getenv('CASE_FILES'), pathsep)
   [~, name] = fileparts(file{1});
   mpc = loadcase(file{1});
@@ -28,7 +34,7 @@ for file = strsplit(getenv('CASE_FILES'), pathsep)
     if isfield(mpc, 'dcline')
       mpc = toggle_dcline(mpc, 'on');
     end
-    result = runopf(mpc, mpoption('verbose', 0, 'out.all', 0));
+    result = runopf(mpc, options);
     answer = struct('solved', result.success > 0, 'objective', result.f);
   catch failure
     answer = struct('solved', false, 'error', failure.message);
@@ -51,20 +57,22 @@ def home() -> Path:
     return Path(str(importlib.metadata.distribution("matpower").locate_file("matpower")))
 
 
-def _run_octave(cases: Sequence[Path], folder: Path) -> None:
+def _run_octave(cases: Sequence[Path], folder: Path, tolerance: float | None) -> None:
     if not (program := shutil.which("octave-cli")):
         raise NotMeasurableError("Octave is not installed")
     variables = {"MATPOWER_HOME": str(home()), "CASE_FILES": os.pathsep.join(map(str, cases))}
+    variables["TOLERANCE"] = str(tolerance or "")
     command = [program, "--norc", "--no-history", "--quiet", "--eval", _SCRIPT]
     subprocess.run(command, cwd=folder, env=os.environ | variables, check=True)
 
 
-def answers(cases: Sequence[Path]) -> dict[Path, Answer]:
-    """What ``runopf`` finds with its default options."""
+def answers(cases: Sequence[Path], tolerance: float | None = None) -> dict[Path, Answer]:
+    """What ``runopf`` finds with its default options, or with this tolerance."""
     folder = _BUILD / f"matpower-{importlib.metadata.version('matpower')}"
+    folder /= f"tolerance-{tolerance}" if tolerance else ""
     folder.mkdir(parents=True, exist_ok=True)
     if missing := [case for case in cases if not (folder / f"{case.stem}.json").exists()]:
-        _run_octave(missing, folder)
+        _run_octave(missing, folder, tolerance)
     found = {}
     for case in cases:
         kept = json.loads((folder / f"{case.stem}.json").read_text())

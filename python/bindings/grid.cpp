@@ -71,7 +71,8 @@ std::size_t count_additions(grid::OptimalPowerFlow& problem) {
   return data.blocks.size() + data.patterns.size() + data.oracles.size();
 }
 
-/// By MATPOWER's names for the tables and their columns, but powers are per unit and angles radians.
+/// By MATPOWER's names for the tables and their columns, but powers are per unit and angles
+/// radians.
 auto result_columns(const grid::OptimalPowerFlow& problem, const Model& model,
                     const Solution& solution) {
   const grid::OperatingPoint point = problem.operating_point(model, solution);

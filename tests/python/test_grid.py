@@ -136,10 +136,11 @@ def test_what_is_not_read_is_refused_by_name(write, case_text, old, new, message
 
 
 def test_a_capability_curve_trades_active_for_reactive_power(write, case_text):
-    result = solve(write(case_text.replace("300 0;", "300 0 0 100 -90 90 -90 40;").replace(
-        "180 0;", "180 0 0 100 -90 30 -90 -10;")))
-    limits = np.array([0.9, 0.3]) - np.array([0.5, 0.4]) * result.pg
-    assert np.max(result.qg - limits) == pytest.approx(0, abs=1e-6)
+    text = case_text.replace("300 0;", "300 0 0 0 0 0 0 0;")
+    result = solve(write(text.replace("180 0;", "180 0 0 100 -90 80 -90 0;")))
+    assert result.solution.success
+    assert result.qg[1] == pytest.approx(0.8 - 0.8 * result.pg[1])
+    assert result.solution.objective > solve(write(case_text)).solution.objective
 
 
 def test_unreadable_files(write, case_text, tmp_path):

@@ -106,7 +106,10 @@ def test_version_1_has_results_where_version_2_has_limits(write, case, case_text
 
     loose = case.to_dict()
     del loose["version"]
-    loose |= {"gen": loose["gen"][:, :10], "branch": np.c_[loose["branch"][:, :11], np.ones((4, 4))]}
+    loose |= {
+        "gen": loose["gen"][:, :10],
+        "branch": np.c_[loose["branch"][:, :11], np.ones((4, 4))],
+    }
     scipy.io.savemat(tmp_path / "old.mat", loose)
     assert_same(grid.read_case(tmp_path / "old.mat"), case)
 

@@ -73,6 +73,36 @@ def test_a_sweep_of_the_loads_equals_edited_cases(case):
         np.testing.assert_allclose(result.bus["QD"], edited.bus["QD"])
 
 
+def test_scenarios_keep_their_order_and_outlast_one_that_fails(case, capsys):
+    problem = grid.OptimalPowerFlow(case)
+    loads = problem.model.get_value(problem.core.pd)
+    levels, statuses = [1, 9, 0.5, 0.8, 0.6], np.ones((5, 4))
+    statuses[4, 1] = 0
+    results = problem.solve_scenarios(pd=np.outer(levels, loads), branch_status=statuses)
+    assert capsys.readouterr().out.splitlines()[0].startswith("1/5: row 2, ")
+    assert results[1].solution.status == "infeasible"
+    for number in (0, 2, 3, 4):
+        edited = case.copy()
+        edited.bus["PD"] *= levels[number]
+        edited.branch["BR_STATUS"] = statuses[number]
+        assert results[number].solution.objective == pytest.approx(cost(edited))
+    assert cost(problem) == pytest.approx(cost(case))
+
+
+@pytest.mark.parametrize(
+    ("scenarios", "message"),
+    [
+        ({"pd": np.ones(4)}, "pd must have one row of 4 for each scenario"),
+        ({"pd": np.ones((2, 4)), "qd": np.ones((3, 4))}, "'qd': (3, 4)"),
+        ({"qd": [[0, 0, 0, 0], [0, 0, np.nan, 0]]}, "qd[1, 2] is nan"),
+        ({"branch_status": [[1, 1, 1, 2]]}, "branch_status[0, 3] is not 0 or 1"),
+    ],
+)
+def test_bad_scenarios_are_refused_before_any_solve(case, scenarios, message):
+    with pytest.raises(ValueError, match=re.escape(message)):
+        grid.OptimalPowerFlow(case).solve_scenarios(**scenarios, callback=pytest.fail)
+
+
 @pytest.mark.parametrize("built_with", [1, 0])
 def test_a_status_equals_removing_the_branch(case, built_with):
     """Each branch's angle limits would bind, or be broken, if they outlived it."""
@@ -131,7 +161,7 @@ def test_parameters_that_make_no_problem_are_named(case):
     for name, values, message in [
         ("branch_status", [1, 0.5, 0, 1], "branch_status[1] is 0.5, not 0 or 1"),
         ("branch_status", [1, 1, 1, 1], "branch_status[2] is 1, but the branch is in service but"),
-        ("pd", [0, 0, np.inf, 0], "pd[2] is infinite"),
+        ("pd", [0, 0, np.inf, 0], "pd[2] is inf"),
     ]:
         problem = grid.OptimalPowerFlow(case)
         problem.model.set_value(getattr(problem.core, name), values)
@@ -259,7 +289,13 @@ def test_tables_come_in_any_form_and_are_copied(case):
     pyarrow = pytest.importorskip("pyarrow")
     by_name = {name.lower(): case.bus[name] for name in reversed(case.bus.dtype.names)}
     matrix = case.to_dict()["bus"]
-    for bus in (by_name, pyarrow.table(by_name), matrix, matrix.tolist(), np.asfortranarray(matrix)):
+    for bus in (
+        by_name,
+        pyarrow.table(by_name),
+        matrix,
+        matrix.tolist(),
+        np.asfortranarray(matrix),
+    ):
         np.testing.assert_array_equal(grid.Case(100, bus, case.gen, case.branch).bus, case.bus)
     problem, before = grid.OptimalPowerFlow(case), cost(case)
     case.bus["PD"] = 0

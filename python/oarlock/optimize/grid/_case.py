@@ -128,7 +128,9 @@ class Case:
         self._write(Path(path), {})
 
     def __repr__(self) -> str:
-        return f"<Case buses={len(self.bus)} generators={len(self.gen)} branches={len(self.branch)}>"
+        return (
+            f"<Case buses={len(self.bus)} generators={len(self.gen)} branches={len(self.branch)}>"
+        )
 
     def _write(self, path: Path, notes: Mapping[str, float]) -> None:
         require_case_suffix(path)

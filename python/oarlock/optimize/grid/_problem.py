@@ -5,17 +5,24 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock import Device, _native
 from oarlock._native import Field
+from oarlock.optimize._arrays import Floats
 from oarlock.optimize._backends import device_for
 from oarlock.optimize._blocks import Block, Constraint
 from oarlock.optimize._core import Core
 from oarlock.optimize._model import Model
 from oarlock.optimize.grid._case import Case, read_case
 from oarlock.optimize.grid._result import GridSolution
+from oarlock.optimize.grid._scenarios import Scenarios, require_finite
 
 _PARAMETERS = ("pd", "qd", "branch_status")
+# Other limits bind once loads or statuses change, so such a start keeps as far from its bounds as a
+# cold one does.
+_AFTER_A_CHANGE = {"mu_init": 1e-4, "warm_start_bound_push": 1e-2, "warm_start_bound_frac": 1e-2}
+_LONGEST_WARM_SOLVE = 200  # iterations, after which a scenario starts again from flat
 
 
 def _fields_of(handle: _native.Block | _native.Constraint) -> tuple[Field, ...]:
@@ -56,6 +63,7 @@ class OptimalPowerFlow:
         ]
         self.core = Core._wrap(self._problem.core, Device._wrap(device), handles)
         self._model = Model(self.core)
+        self._last: GridSolution | None = None  # the last success of this model
         self._note_what_is_built()
 
     @property
@@ -71,25 +79,84 @@ class OptimalPowerFlow:
                     grown._model.set(field, handle, self._model._model.get(field, handle))
             # In place, so that a caller who kept the model does not go on setting a stale one.
             vars(self._model).update(vars(grown))
+            self._last = None
             self._note_what_is_built()
         return self._model
 
     def solve(self, solver: str | None = None, **options: Any) -> GridSolution:
         """Solves from a flat start, or a `warm_start`, with the options of `Model.solve`."""
+        model = self.model
+        parameters = self._parameters()
+        for name, values in parameters.items():
+            require_finite(name, values)
+        self._problem.anchor_islands(model._model)
+        if options.get("warm_start") is True and self._last is not None:
+            options["warm_start"] = self._last
         if isinstance(earlier := options.get("warm_start"), GridSolution):
             options["warm_start"] = earlier.solution
-        model = self.model
-        parameters = {name: model.get_value(getattr(self.core, name)) for name in _PARAMETERS}
-        for name, values in parameters.items():
-            if len(infinite := np.flatnonzero(np.isinf(values))):
-                raise ValueError(f"{name}[{infinite[0]}] is infinite")
-        self._problem.anchor_islands(model._model)
+            if not all(map(np.array_equal, parameters.values(), earlier._parameters.values())):
+                options = _AFTER_A_CHANGE | options
         solution = model.solve(solver, **options)
         columns = self._problem.result_columns(model._model, solution._solution)
-        return GridSolution(solution, self._case, parameters, columns)
+        result = GridSolution(solution, self._case, parameters, columns)
+        if solution.success:
+            self._last = result
+        return result
+
+    def solve_scenarios(
+        self,
+        *,
+        pd: ArrayLike | None = None,
+        qd: ArrayLike | None = None,
+        branch_status: ArrayLike | None = None,
+        print_level: int = 1,
+        **options: Any,
+    ) -> list[GridSolution]:
+        """Solves once for each row of the matrices given, and returns the results in that order.
+
+        It takes the scenarios in the order of their total load, and starts each from the last
+        success. One that fails so is solved again from a flat start.
+
+        Args:
+            pd, qd, branch_status: A row of that parameter for each scenario, with loads in per
+                unit. One that is left out keeps the model's values, as all do afterwards.
+            print_level: 0 is silent, 1 prints a line for each scenario, and more adds its log.
+            **options: Those of `solve`, for each scenario. A `warm_start` is for the first.
+        """
+        before = self._parameters()
+        scenarios = Scenarios({"pd": pd, "qd": qd, "branch_status": branch_status}, before)
+        options["print_level"] = 0 if print_level == 1 else print_level
+        earlier = options.pop("warm_start", None)
+        results: dict[int, GridSolution] = {}
+        try:
+            for number in scenarios.order():
+                self._set_parameters(scenarios[number])
+                result = results[number] = self._solve_near(earlier, options)
+                earlier = result if result.solution.success else earlier
+                if print_level > 0:
+                    print(f"{len(results)}/{len(scenarios)}: row {number}, {result}", flush=True)
+        finally:
+            self._set_parameters(before)
+        return [results[number] for number in range(len(scenarios))]
 
     def __repr__(self) -> str:
         return f"<OptimalPowerFlow of {self._case!r}>"
+
+    def _solve_near(self, earlier: object, options: dict[str, Any]) -> GridSolution:
+        if earlier:
+            limit = min(options.get("max_iter", _LONGEST_WARM_SOLVE), _LONGEST_WARM_SOLVE)
+            result = self.solve(**options | {"warm_start": earlier, "max_iter": limit})
+            outcome = result.solution.solver_specific["outcome"]
+            if result.solution.success or outcome in ("stopped", "time_limit"):
+                return result
+        return self.solve(**options)
+
+    def _parameters(self) -> dict[str, Floats]:
+        return {name: self.model.get_value(getattr(self.core, name)) for name in _PARAMETERS}
+
+    def _set_parameters(self, parameters: Mapping[str, Floats]) -> None:
+        for name, values in parameters.items():
+            self.model.set_value(getattr(self.core, name), values)
 
     def _note_what_is_built(self) -> None:
         self._additions = self._problem.additions()

@@ -77,9 +77,9 @@ void MatlabArithmetic::assign_entries(std::string_view name) {
   const MatlabMatrix given = value(name);
   require_rectangular(given);
   const bool are_vectors = given.is_vector() && (rows.size() == 1 || columns.size() == 1);
-  if (!given.is_scalar() && (given.numbers.size() != rows.size() * columns.size() ||
-                             !(are_vectors || given.numbers.empty() ||
-                               given.rows.size() == rows.size()))) {
+  if (!given.is_scalar() &&
+      (given.numbers.size() != rows.size() * columns.size() ||
+       !(are_vectors || given.numbers.empty() || given.rows.size() == rows.size()))) {
     refuse(concat("it puts ", given.rows.size(), " by ", given.columns(), " numbers in ",
                   rows.size(), " by ", columns.size(), " places"));
   }
@@ -98,11 +98,14 @@ MatlabMatrix MatlabArithmetic::expression(int least_precedence) {
   // An exponent may have a sign, but `2^-1^2` is not 2^-(1^2).
   const int signed_part = std::max<int>(least_precedence, kSign);
   if (scanner_.take('-')) {
-    left = transformed(expression(signed_part), [](double x) { return -x; }, false);
+    left = transformed(
+        expression(signed_part), [](double x) { return -x; }, false);
   } else if (scanner_.take('+')) {
-    left = transformed(expression(signed_part), [](double x) { return x; }, false);
+    left = transformed(
+        expression(signed_part), [](double x) { return x; }, false);
   } else if (scanner_.take('~')) {
-    left = transformed(expression(signed_part), [](double x) -> double { return x == 0; }, true);
+    left = transformed(
+        expression(signed_part), [](double x) -> double { return x == 0; }, true);
   } else {
     left = operand();
   }

@@ -40,8 +40,9 @@ constexpr std::array<std::string_view, 6> kOutputsOfVersion1 = {"baseMVA", "bus"
                                                                 "branch",  "areas", "gencost"};
 constexpr std::array<std::string_view, 8> kBlockWords = {
     "do", "for", "function", "parfor", "switch", "try", "unwind_protect", "while"};
-constexpr std::string_view kWhatIsRead = "a case file is never executed, and only assignments of "
-                                         "numbers, tables and arithmetic on them are read";
+constexpr std::string_view kWhatIsRead =
+    "a case file is never executed, and only assignments of "
+    "numbers, tables and arithmetic on them are read";
 constexpr int kDeepestCondition = 20;
 
 bool is_listed(std::string_view name, const auto& names) {

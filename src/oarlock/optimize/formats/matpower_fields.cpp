@@ -124,9 +124,10 @@ class CaseBuilder {
   const MatlabMatrix& table(std::string_view name) const {
     const auto found = fields_.tables.find(name);
     if (found != fields_.tables.end()) return found->second;
-    fields_.fail(fields_.last_line,
-                 concat(fields_.last_line > 0 ? "the file ends without" : "the case has no", " mpc.",
-                        name, name == "gencost" ? ", which an optimal power flow needs" : ""));
+    fields_.fail(
+        fields_.last_line,
+        concat(fields_.last_line > 0 ? "the file ends without" : "the case has no", " mpc.", name,
+               name == "gencost" ? ", which an optimal power flow needs" : ""));
   }
 
   std::vector<Row> rows(std::string_view name, std::size_t most_columns = SIZE_MAX) const {
@@ -166,7 +167,7 @@ class CaseBuilder {
                         .bs = row.number(6, "Bs"),
                         .vmin = row.limit(13, "Vmin"),
                         .vmax = row.limit(12, "Vmax"),
- .angle = type == 3 ? row.number(9, "Va") : 0};
+                        .angle = type == 3 ? row.number(9, "Va") : 0};
     row.check([&] { case_.validate(bus); });
     case_.buses.push_back(bus);
   }
@@ -208,8 +209,9 @@ class CaseBuilder {
   void add_dc_line_costs() {
     const std::vector<Row> costs = rows("dclinecost");
     if (costs.size() != case_.dc_lines.size()) {
-      fields_.fail(table("dclinecost").line, concat("mpc.dclinecost has ", costs.size(),
-                                                    " rows for ", case_.dc_lines.size(), " DC lines"));
+      fields_.fail(table("dclinecost").line,
+                   concat("mpc.dclinecost has ", costs.size(), " rows for ", case_.dc_lines.size(),
+                          " DC lines"));
     }
     const bool is_padded = !table("dclinecost").is_ragged;
     for (std::size_t k = 0; k < costs.size(); ++k) {
@@ -300,7 +302,8 @@ void MatpowerFields::fail(int line, const std::string& message) const {
 }
 
 void convert_from_version_1(MatpowerFields& fields) {
-  const auto keep = [&](const char* name, std::size_t inputs, const std::vector<std::size_t>& widths) {
+  const auto keep = [&](const char* name, std::size_t inputs,
+                        const std::vector<std::size_t>& widths) {
     const auto found = fields.tables.find(name);
     if (found == fields.tables.end() || found->second.is_ragged) return;
     MatlabMatrix& table = found->second;

@@ -64,7 +64,7 @@ class Builder {
         va_(add_angles()),
         vm_(add_bounded("vm", grid_.buses, &Bus::vmin, &Bus::vmax, 1, 1.0)),
         pg_(add_bounded("pg", grid_.generators, &Generator::pmin, &Generator::pmax, base_)),
-        qg_(add_bounded("qg", grid_.generators, &Generator::qmin, &Generator::qmax, base_)),
+        qg_(add_reactive_outputs()),
         active_(add_balance("active_balance", "pd", &Bus::pd, [](const Bus& b) { return b.gs; })),
         reactive_(
             add_balance("reactive_balance", "qd", &Bus::qd, [](const Bus& b) { return -b.bs; })) {}
@@ -118,10 +118,21 @@ class Builder {
   Block add_bounded(const char* name, const std::vector<Item>& items, const auto& lower,
                     const auto& upper, double unit, double start = 0) {
     const auto bounds = [&](const auto& read) {
-      return column(items,
-                    [&](const Item& item) { return is_live(item) ? std::invoke(read, item) / unit : 0; });
+      return column(items, [&](const Item& item) {
+        return is_live(item) ? std::invoke(read, item) / unit : 0;
+      });
     };
     return core_.add_var(std::ssize(items), {start, bounds(lower), bounds(upper), name});
+  }
+
+  /// Under a constant power factor the active limits imply the reactive ones, and to state both
+  /// would leave their multipliers undetermined.
+  Block add_reactive_outputs() {
+    return add_bounded(
+        "qg", grid_.generators,
+        [](const Generator& g) { return g.has_constant_power_factor() ? -kInfinity : g.qmin; },
+        [](const Generator& g) { return g.has_constant_power_factor() ? kInfinity : g.qmax; },
+        base_);
   }
 
   /// load + shunt + flows − generation = 0, so that the multiplier is the price of load.
@@ -133,9 +144,9 @@ class Builder {
     const auto bounds = [&](double none) {
       return column(buses, [=](const Bus& bus) { return bus.in_service ? 0 : none; });
     };
-    Constraint balance = core_.add_con([&](const Expr& k) { return demand[k]; },
-                                       Range(std::ssize(buses)),
-                                       {bounds(-kInfinity), bounds(kInfinity), name});
+    Constraint balance =
+        core_.add_con([&](const Expr& k) { return demand[k]; }, Range(std::ssize(buses)),
+                      {bounds(-kInfinity), bounds(kInfinity), name});
 
     const Places shunted = select(buses, [&](const Bus& bus) { return shunt(bus) != 0; });
     const auto admittance =
@@ -247,7 +258,9 @@ class Builder {
       return std::atan2(load.qmin + load.qmax, load.pmin);
     });
     core_.add_con(
-        [&](const Expr& e) { return sin(e["angle"]) * pg_[e["k"]] - cos(e["angle"]) * qg_[e["k"]]; },
+        [&](const Expr& e) {
+          return sin(e["angle"]) * pg_[e["k"]] - cos(e["angle"]) * qg_[e["k"]];
+        },
         IndexSet::table(loads.size()).add_field("k", loads).add_field("angle", angles),
         {.name = "power_factor"});
   }

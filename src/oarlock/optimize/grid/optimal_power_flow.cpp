@@ -13,7 +13,8 @@ namespace {
 void require_usable_statuses(const Formulation& formulation, std::span<const double> statuses) {
   for (std::size_t k = 0; k < statuses.size(); ++k) {
     if (statuses[k] != 0 && statuses[k] != 1) {
-      throw std::invalid_argument(concat("branch_status[", k, "] is ", statuses[k], ", not 0 or 1"));
+      throw std::invalid_argument(
+          concat("branch_status[", k, "] is ", statuses[k], ", not 0 or 1"));
     }
     if (statuses[k] == 0 || formulation.is_switchable[k]) continue;
     Branch branch = formulation.grid.branches[k];
