@@ -172,7 +172,7 @@ def test_mat_files(case, tmp_path, save):
     whole = path.read_bytes()
     for length in range(0, len(whole) // 2, 97):
         path.write_bytes(whole[:length])
-        with pytest.raises(ValueError, match=r"case\.mat: .*(truncated|not a MATLAB file)"):
+        with pytest.raises(ValueError, match=r"case\.mat: .*(truncated|not a MATLAB file|holds no)"):
             grid.read_case(path)
     save(path, case.to_dict() | {"N": np.ones((1, 3))})
     with pytest.raises(ValueError, match=r"case\.mat: the field mpc\.N \(extra costs\)"):
@@ -181,6 +181,22 @@ def test_mat_files(case, tmp_path, save):
     save(path, case.to_dict())
     with pytest.raises(ValueError, match=r"case\.mat: mpc\.gen, row 2: bus 7 is not in mpc\.bus"):
         grid.read_case(path)
+
+
+def test_a_damaged_mat_file_is_read_or_refused_but_never_crashes(case, tmp_path):
+    path, random, refused = tmp_path / "case.mat", np.random.default_rng(4), 0
+    case.labels["gentype"] = ["ST", "WT"]
+    save_v5(path, case.to_dict())
+    whole = np.fromfile(path, np.uint8)
+    for _ in range(300):
+        damaged = whole.copy()
+        damaged[random.integers(128, len(whole), 3)] = random.integers(0, 256, 3)
+        damaged.tofile(path)
+        try:
+            grid.read_case(path)
+        except ValueError as error:
+            refused += str(error).startswith(str(path))
+    assert 100 < refused < 300
 
 
 def test_a_mat_file_must_hold_one_case(case, tmp_path):

@@ -107,7 +107,8 @@ class Case:
         case = cls(base.item(), **tables)
         for name, table in _LABELS.items():
             texts = np.asarray(fields.get(name, []), dtype=object).ravel()
-            if len(texts) == len(case._tables[table]) > 0:
+            is_text = all(isinstance(text, str) for text in texts)
+            if is_text and len(texts) == len(case._tables[table]) > 0:
                 case.labels[name] = [str(text) for text in texts]
         return case
 

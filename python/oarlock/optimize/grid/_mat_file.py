@@ -1,8 +1,7 @@
-"""Cases in MATLAB's binary files: v5 to v7 through SciPy, and v7.3 through h5py."""
+"""Cases in MATLAB's binary files, v5 to v7.3."""
 
 import io
 import math
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,29 +9,27 @@ from typing import Any
 import numpy as np
 
 from oarlock._extras import require_extra
+from oarlock.optimize.grid import _mat_v5
+from oarlock.optimize.grid._mat_v5 import HEADER_BYTES, UNREAD
 
-_HEADER_BYTES = 128
 _V5, _HDF5 = (b"\0\1IM", b"\1\0MI"), (b"\0\2IM", b"\2\0MI")
 _MOST_NUMBERS = 2**26  # in one array of v7.3, which can claim any size
-_UNREAD = object()  # stands for a value that is no array, and not empty
 
 
 def read_fields(path: Path) -> dict[str, Any]:
     """The fields of the case: those of its struct, or in version 1 the file's variables."""
     with path.open("rb") as file:
-        header = file.read(_HEADER_BYTES)
+        header = file.read(HEADER_BYTES)
     if header[124:] not in _V5 + _HDF5:
-        if header.startswith(b"MATLAB") and len(header) < _HEADER_BYTES:
+        if header.startswith(b"MATLAB") and len(header) < HEADER_BYTES:
             raise ValueError("the file is truncated: it ends inside its header")
         raise ValueError("this is not a MATLAB file of v5 to v7.3. Use save -v7")
     is_hdf5 = header[124:] in _HDF5
-    require_extra("optimize", "h5py" if is_hdf5 else "scipy")
-    # Both libraries meet damage with errors of many kinds, and SciPy with warnings too.
+    if is_hdf5:
+        require_extra("optimize", "h5py")
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("error", "Unreadable variable")
-            variables = _hdf5_variables(path) if is_hdf5 else _v5_variables(path)
-    except Exception as error:
+        variables = _hdf5_variables(path) if is_hdf5 else _mat_v5.variables(path.read_bytes())
+    except Exception as error:  # Damage shows as errors of many kinds.
         raise ValueError(f"the file is truncated or damaged: {error}") from None
     return _case_among(variables)
 
@@ -54,37 +51,13 @@ def _case_among(variables: dict[str, Any]) -> dict[str, Any]:
     return {"version": "1" if is_old else "2", **variables}
 
 
-def _v5_value(array: Any, is_variable: bool = False) -> Any:
-    if not isinstance(array, np.ndarray):
-        return array
-    if array.dtype.names and array.size == 1 and is_variable:
-        return {name: _v5_value(array[name].item()) for name in array.dtype.names}
-    if array.dtype.kind == "U":
-        return "".join(array.ravel())
-    if array.dtype.kind == "O":
-        return [_v5_value(cell) for cell in array.ravel()]
-    return _UNREAD if array.dtype.names and array.size else array
-
-
-def _v5_variables(path: Path) -> dict[str, Any]:
-    import scipy.io
-
-    with path.open("rb") as file:
-        variables = scipy.io.loadmat(file)
-    return {
-        name: _v5_value(value, is_variable=True)
-        for name, value in variables.items()
-        if not name.startswith("__")
-    }
-
-
 def _hdf5_value(node: Any, depth: int) -> Any:
     """The file is at depth 0, its variables at 1, their fields at 2 and a field's cells at 3."""
     import h5py
 
     if isinstance(node, h5py.Group):
         if depth > 1:
-            return _UNREAD
+            return UNREAD
         # MATLAB writes no links to other files, and names its own groups with a #.
         return {
             name: _hdf5_value(node[name], depth + 1)
@@ -95,13 +68,13 @@ def _hdf5_value(node: Any, depth: int) -> Any:
     if node.attrs.get("MATLAB_empty"):
         return "" if kind == "char" else np.zeros((0, 0))
     if math.prod(node.shape) > _MOST_NUMBERS or node.external or node.is_virtual or depth > 3:
-        return _UNREAD
+        return UNREAD
     values = np.asarray(node).T
     if kind == "char":
         return values.astype("<u2").tobytes().decode("utf-16-le", errors="replace")
     if kind == "cell":
         return [_hdf5_value(node.file[cell], depth + 1) for cell in values.ravel()]
-    return values if values.dtype.kind in "buif" else _UNREAD
+    return values if values.dtype.kind in "buif" else UNREAD
 
 
 def _hdf5_variables(path: Path) -> dict[str, Any]:
