@@ -1,6 +1,5 @@
 """Load scenarios on one model, and MATPOWER's own cases beside MATPOWER."""
 
-import math
 import sys
 import time
 from collections import Counter
@@ -17,7 +16,7 @@ _SCENARIOS = 100
 _LARGEST_CASE = 25_000  # buses
 _SAME_OBJECTIVE = 1e-5
 _SAME_WHEN_TIGHT = "of them only with MATPOWER at a tolerance of 1e-9"
-_WITHOUT_REFERENCE_SECONDS = 60  # for a case that MATPOWER does not solve
+_MOST_ITERATIONS = 1000
 _TEST_CASES = ("lib/t/t_case*.m", "lib/t/t_*_case.m", "most/lib/t/t_case*.m", "most/*/ex_case*.m")
 
 
@@ -79,9 +78,9 @@ def _verdict(path: Path, answer: matpower_peer.Answer) -> str:
             cases.append(grid.read_case(form))
             problem = grid.OptimalPowerFlow(cases[-1])
         except ValueError as error:
-            refusals.append(str(error).removeprefix(str(form)))
+            refusals.append(str(error).removeprefix(str(form)).lstrip(",: "))
     if refusals:
-        print(f"  {path.stem}: refused{refusals[0]}", file=sys.stderr)
+        print(f"  {path.stem}: refused: {refusals[0]}", file=sys.stderr)
         return "refused" if len(refusals) == 2 else "refused in one form"
     text, binary = (case.to_dict() for case in cases)
     if text.keys() != binary.keys() or not all(
@@ -90,8 +89,7 @@ def _verdict(path: Path, answer: matpower_peer.Answer) -> str:
         if isinstance(table, np.ndarray)
     ):
         return "different"
-    seconds = _WITHOUT_REFERENCE_SECONDS if answer.objective is None else math.inf
-    solution = problem.solve(print_level=0, max_wall_time=seconds).solution
+    solution = problem.solve(print_level=0, max_iter=_MOST_ITERATIONS).solution
     print(
         f"  {path.stem}: {solution.solver_specific['outcome']}, {solution.objective:.8g} in"
         f" {solution.iterations} it., {solution.elapsed:.1f} s; MATPOWER {answer.objective}",
@@ -104,24 +102,31 @@ def _verdict(path: Path, answer: matpower_peer.Answer) -> str:
     if _is_same(solution.objective, answer.objective):
         return "same"
     # At its default tolerance, MATPOWER can stop short of its own optimum.
-    closer = matpower_peer.answers([path], tolerance=1e-9)[path].objective
+    closer = matpower_peer.answers([path], "tight")[path].objective
     print(f"  {path.stem}: MATPOWER at a tolerance of 1e-9 {closer}", file=sys.stderr)
     return _SAME_WHEN_TIGHT if _is_same(solution.objective, closer) else "different"
 
 
 def _measure_cases(work: str, cases: list[Path], least_share: float) -> Result:
     answers = matpower_peer.answers(sorted(cases, key=lambda case: case.stat().st_size))
+    # Where its own start fails, MATPOWER gets a second try from the state that the case holds.
+    unsolved = [case for case, answer in answers.items() if answer.objective is None]
+    answers |= matpower_peer.answers(unsolved, "from-case")
     verdicts = {case: _verdict(case, answer) for case, answer in answers.items()}
     counts = Counter(verdicts.values())
     same = counts.pop("same", 0) + counts[_SAME_WHEN_TIGHT]
     with_objective = sum(answer.objective is not None for answer in answers.values())
-    different = [case.stem for case, verdict in verdicts.items() if verdict == "different"]
+    missed = [
+        f"{case.stem} {verdict}"
+        for case, verdict in verdicts.items()
+        if verdict in ("different", "not solved")
+    ]
     others = (f"{count} {verdict}" for verdict, count in counts.most_common())
     return Result(
         f"{len(cases)} {work}",
-        "; ".join([f"{same} of MATPOWER's {with_objective} objectives", *others, *different]),
+        "; ".join([f"{same} of MATPOWER's {with_objective} objectives", *others, *missed]),
         f"{f'{least_share:.0%}, ' if least_share else ''}1e-5; none different",
-        same >= least_share * with_objective and not different,
+        same >= least_share * with_objective and not counts["different"],
     )
 
 

@@ -20,10 +20,9 @@ for folder = {'lib', 'mips/lib', 'mp-opt-model/lib', 'mptest/lib'}
   addpath(fullfile(home, folder{1}));
 end
 options = mpoption('verbose', 0, 'out.all', 0);
-if ~isempty(getenv('TOLERANCE'))
-  for name = {'feastol', 'gradtol', 'comptol', 'costtol'}
-    options = mpoption(options, ['mips.' name{1}], str2double(getenv('TOLERANCE')));
-  end
+settings = strsplit(getenv('SETTINGS'), {',', '='});
+for k = 2:2:numel(settings)
+  options = mpoption(options, settings{k - 1}, str2double(settings{k}));
 end
 for file = strsplit(getenv('CASE_FILES'), pathsep)
   [~, name] = fileparts(file{1});
@@ -45,6 +44,12 @@ for file = strsplit(getenv('CASE_FILES'), pathsep)
   fprintf(stderr, '  MATPOWER took %.0f s for %s\\n', toc(started), name);
 end
 """
+# The options of runopf that differ from its defaults.
+SETTINGS = {
+    "default": "",
+    "from-case": "opf.start=2",
+    "tight": "mips.feastol=1e-9,mips.gradtol=1e-9,mips.comptol=1e-9,mips.costtol=1e-9",
+}
 
 
 @dataclass
@@ -57,22 +62,21 @@ def home() -> Path:
     return Path(str(importlib.metadata.distribution("matpower").locate_file("matpower")))
 
 
-def _run_octave(cases: Sequence[Path], folder: Path, tolerance: float | None) -> None:
+def _run_octave(cases: Sequence[Path], folder: Path, settings: str) -> None:
     if not (program := shutil.which("octave-cli")):
         raise NotMeasurableError("Octave is not installed")
     variables = {"MATPOWER_HOME": str(home()), "CASE_FILES": os.pathsep.join(map(str, cases))}
-    variables["TOLERANCE"] = str(tolerance or "")
+    variables["SETTINGS"] = SETTINGS[settings]
     command = [program, "--norc", "--no-history", "--quiet", "--eval", _SCRIPT]
     subprocess.run(command, cwd=folder, env=os.environ | variables, check=True)
 
 
-def answers(cases: Sequence[Path], tolerance: float | None = None) -> dict[Path, Answer]:
-    """What ``runopf`` finds with its default options, or with this tolerance."""
-    folder = _BUILD / f"matpower-{importlib.metadata.version('matpower')}"
-    folder /= f"tolerance-{tolerance}" if tolerance else ""
+def answers(cases: Sequence[Path], settings: str = "default") -> dict[Path, Answer]:
+    """What ``runopf`` finds under one of the `SETTINGS`."""
+    folder = _BUILD / f"matpower-{importlib.metadata.version('matpower')}" / settings
     folder.mkdir(parents=True, exist_ok=True)
     if missing := [case for case in cases if not (folder / f"{case.stem}.json").exists()]:
-        _run_octave(missing, folder, tolerance)
+        _run_octave(missing, folder, settings)
     found = {}
     for case in cases:
         kept = json.loads((folder / f"{case.stem}.json").read_text())

@@ -140,7 +140,7 @@ class Case:
                 raise ValueError(f"there are no labels {name!r}; available: {list(_LABELS)}")
             if len(texts) != (rows := len(self._tables[_LABELS[name]])):
                 raise ValueError(f"labels[{name!r}] has {len(texts)} entries for {rows} rows")
-        fields = self.to_dict() | notes
+        fields = {**self.to_dict(), **notes}
         is_text = path.suffix.lower() == ".m"
         replace_file(path, case_text(path.stem, fields) if is_text else _mat_file.content(fields))
 

@@ -47,7 +47,7 @@ def _case_among(variables: dict[str, Any]) -> dict[str, Any]:
     if "baseMVA" not in variables:
         raise ValueError("it holds no MATPOWER case: no struct or variable baseMVA")
     # MATPOWER tells the version of loose tables by the generators' columns.
-    is_old = np.shape(variables.get("gen"))[-1:] in ((10,), (14,))
+    is_old = np.shape(variables.get("gen", []))[-1:] in ((10,), (14,))
     return {"version": "1" if is_old else "2", **variables}
 
 

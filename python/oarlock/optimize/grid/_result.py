@@ -114,13 +114,13 @@ class GridSolution:
         for column in ("VM", "VA"):
             case.bus[column][is_isolated] = self._built_from.bus[column][is_isolated]
         order = np.argsort(case.bus["BUS_I"])
-        for table, bus, set_point in (
-            (case.gen, "GEN_BUS", "VG"),
-            (case.dcline, "F_BUS", "VF"),
-            (case.dcline, "T_BUS", "VT"),
+        for table, status, bus, set_point in (
+            (case.gen, "GEN_STATUS", "GEN_BUS", "VG"),
+            (case.dcline, "BR_STATUS", "F_BUS", "VF"),
+            (case.dcline, "BR_STATUS", "T_BUS", "VT"),
         ):
             rows = order[np.searchsorted(case.bus["BUS_I"], table[bus], sorter=order)]
-            table[set_point] = case.bus["VM"][rows]
+            table[set_point] = np.where(table[status] > 0, case.bus["VM"][rows], table[set_point])
 
     def _write_parameters(self, case: Case) -> None:
         """Only what has changed, since a round trip through per unit is not exact."""
