@@ -126,9 +126,14 @@ class CaseScript {
       }
     } else if (name.empty() && scanner_.take('[')) {
       read_column_names();
-    } else if (name.empty() || is_listed(name, kBlockWords)) {
-      scanner_.refuse_statement(kWhatIsRead);
-    } else if (scanner_.take('(')) {
+    } else {
+      read_assignment(name);
+    }
+  }
+
+  void read_assignment(std::string_view name) {
+    if (name.empty() || is_listed(name, kBlockWords)) scanner_.refuse_statement(kWhatIsRead);
+    if (scanner_.take('(')) {
       arithmetic_.assign_entries(name);
     } else if (!scanner_.take('=')) {
       scanner_.refuse_statement(kWhatIsRead);
