@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 import matpower_peer
 from measuring import Result, Settings
@@ -20,7 +21,7 @@ _MOST_ITERATIONS = 1000
 _TEST_CASES = ("lib/t/t_case*.m", "lib/t/t_*_case.m", "most/lib/t/t_case*.m", "most/*/ex_case*.m")
 
 
-def _load_factors(buses: int) -> np.typing.NDArray[np.float64]:
+def _load_factors(buses: int) -> NDArray[np.float64]:
     """In no order: a level from 90% to 100% for the grid, times ±5% for each bus."""
     random = np.random.default_rng(0)
     return random.uniform(0.9, 1, (_SCENARIOS, 1)) * random.uniform(0.95, 1.05, (_SCENARIOS, buses))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 HEADER_BYTES = 128
 UNREAD = object()  # stands for a value that is not empty, and of a kind that no case needs
@@ -86,7 +87,7 @@ class _Reader:
             for start, value in zip(range(0, len(names), step), values, strict=True)
         }
 
-    def _numbers(self, element: _Element) -> np.typing.NDArray[Any]:
+    def _numbers(self, element: _Element) -> NDArray[Any]:
         if element[0] not in _NUMBERS:
             raise ValueError(f"an element of type {element[0]} stands where numbers should")
         return np.frombuffer(element[1], self._order + _NUMBERS[element[0]])
