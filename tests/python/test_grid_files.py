@@ -172,7 +172,9 @@ def test_mat_files(case, tmp_path, save):
     whole = path.read_bytes()
     for length in range(0, len(whole) // 2, 97):
         path.write_bytes(whole[:length])
-        with pytest.raises(ValueError, match=r"case\.mat: .*(truncated|not a MATLAB file|holds no)"):
+        with pytest.raises(
+            ValueError, match=r"case\.mat: .*(truncated|not a MATLAB file|holds no)"
+        ):
             grid.read_case(path)
     save(path, case.to_dict() | {"N": np.ones((1, 3))})
     with pytest.raises(ValueError, match=r"case\.mat: the field mpc\.N \(extra costs\)"):
