@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "bindings.h"
+#include "memory.h"
 #include "oarlock/vectors/index.h"
 #include "oarlock/vectors/kmeans.h"
 #include "signals.h"
@@ -66,6 +67,16 @@ ArrayPair search(const VectorIndex& index, const Rows& queries, std::size_t k,
   return to_arrays(without_gil([&] { return index.search(queries, k, options); }), is_single);
 }
 
+std::pair<Memory, Memory> search_on_device(const VectorIndex& index, const Rows& queries,
+                                           const Device& holder, std::size_t k,
+                                           std::optional<std::size_t> effort, const Ids& allow,
+                                           const Progress& progress) {
+  const SearchOptions options{effort, span_if(allow), monitor_of(progress)};
+  DeviceNeighbours found = without_gil([&] { return index.search_on_device(queries, k, options); });
+  return {Memory::owning(holder, std::move(found.distances)),
+          Memory::owning(holder, std::move(found.ids))};
+}
+
 ArrayPair find_neighbours(Metric metric, const Rows& queries, const Rows& database, std::size_t k,
                           const std::optional<Device>& device, bool is_single) {
   const KnnOptions options{device, {.poll = SignalPoll()}};
@@ -117,6 +128,12 @@ void bind_vector_search(nb::module_& module) {
       .value("FLAT", VectorIndex::Kind::kFlat)
       .value("IVF", VectorIndex::Kind::kIvf)
       .value("GRAPH", VectorIndex::Kind::kGraph);
+  nb::enum_<VectorIndex::Placement>(module, "IndexPlacement")
+      .value("HOST", VectorIndex::Placement::kHost)
+      .value("RESIDENT", VectorIndex::Placement::kResident)
+      .value("REPLICATED", VectorIndex::Placement::kReplicated)
+      .value("SHARDED", VectorIndex::Placement::kSharded)
+      .value("STREAMED", VectorIndex::Placement::kStreamed);
   nb::class_<VectorIndex>(module, "VectorIndex")
       .def(nb::init<VectorIndex::Kind, std::size_t, Metric, const std::optional<Device>&>(),
            "kind"_a, "dimension"_a, "metric"_a, "device"_a.none())
@@ -129,6 +146,10 @@ void bind_vector_search(nb::module_& module) {
       .def("add", add, "rows"_a, "ids"_a.none(), "progress"_a.none())
       .def("search", search, "queries"_a, "k"_a, "effort"_a.none(), "allow"_a.none(), "is_single"_a,
            "progress"_a.none())
+      .def("search_on_device", search_on_device, "queries"_a, "holder"_a, "k"_a, "effort"_a.none(),
+           "allow"_a.none(), "progress"_a.none())
+      .def_prop_ro("placement", &VectorIndex::placement)
+      .def_prop_ro("may_use_gpu", &VectorIndex::may_use_gpu)
       .def("remove", remove_ids)
       .def("save", save, nb::sig("def save(self, path: str, /) -> None"))
       .def("to_bytes", to_bytes)

@@ -18,6 +18,7 @@
 #include "oarlock/sparse/gpu/gpu_ldlt.h"
 #include "oarlock/sparse/gpu/gpu_refinement.h"
 #include "oarlock/vectors/gpu/kernel_sources.h"
+#include "oarlock/vectors/resident/programs.h"
 #include "support/errors.h"
 
 namespace oarlock {
@@ -69,6 +70,7 @@ TEST_P(VendorCompiler, TakesEveryKernel) {
                         "/.venv/lib/python*/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
                         false);
   std::vector<std::string> sources = vectors::all_kernel_sources();
+  std::ranges::copy(vectors::resident_sources(), std::back_inserter(sources));
   std::ranges::copy(optimizer_sources(), std::back_inserter(sources));
   std::ranges::copy(elastography::GpuZoneBatch::sources(), std::back_inserter(sources));
   sources.push_back(self_test_source(true));

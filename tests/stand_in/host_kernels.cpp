@@ -25,6 +25,11 @@ static struct { unsigned x; } threadIdx, blockIdx, blockDim;
 #define __popc __builtin_popcount
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, (float)(x))
 #define __uint_as_float(x) __builtin_bit_cast(float, (unsigned)(x))
+#define __CUDA_ARCH__ 900
+static int __dp4a(int a, int b, int sum) {
+  for (int shift = 0; shift < 32; shift += 8) sum += (signed char)(a >> shift) * (signed char)(b >> shift);
+  return sum;
+}
 #define sinpi(x) sin(M_PI * remainder(x, 2.0))
 #define cospi(x) cos(M_PI * remainder(x, 2.0))
 template <class T> static T min(T a, T b) { return a < b ? a : b; }

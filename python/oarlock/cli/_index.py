@@ -32,7 +32,7 @@ def _positive(text: str) -> int:
 def _add_shared(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--column", metavar="NAME", help="Parquet's column of vectors (default: the only one)")
-    add("--device", default="cpu", help="cpu or serial (default: cpu)")
+    add("--device", default="cpu", help="cpu, auto or a GPU such as cuda:0 (default: cpu)")
     add("--threads", metavar="N", type=_arguments.thread_count, help="(default: all cores)")
     add("--overwrite", action="store_true", help="replace the output if it exists")
 

@@ -10,6 +10,7 @@ from oarlock._device import Device, as_device
 from oarlock._native import IndexKind, Metric
 from oarlock.vectors._calls import DeviceLike
 from oarlock.vectors._inputs import Side, parse_metric, side_of
+from oarlock.vectors._resident import queries_on_gpu, search_on_gpu
 from oarlock.vectors._search_inputs import (
     Neighbours,
     Progress,
@@ -39,7 +40,8 @@ class Index:
         dim: The number of values in a vector, or of bits in a packed one.
         metric: ``l2``, ``cosine`` or ``inner_product``, which is -a·b. `FlatIndex` also takes
             ``hamming`` and ``jaccard``, for rows from ``numpy.packbits``.
-        device: Indexes run on the CPU, so a GPU that is named raises `DeviceError`.
+        device: A GPU keeps a copy of dense rows, and searches them. By default the index takes all
+            the GPUs of the pool, or else the process's device.
     """
 
     _KIND: ClassVar[IndexKind]
@@ -55,6 +57,8 @@ class Index:
     def _adopt(self, native: _native.VectorIndex, device: Device | None) -> None:
         self._native = native
         self._is_serial = device is not None and device.name == "serial"
+        self._may_use_gpu = native.may_use_gpu
+        self._device = device if self._may_use_gpu else None
         self._is_packed = native.metric in (Metric.HAMMING, Metric.JACCARD)
         self._width = -(-native.dimension // 8) if self._is_packed else native.dimension
 
@@ -65,6 +69,11 @@ class Index:
     @property
     def metric(self) -> str:
         return _METRIC_NAMES[self._native.metric]
+
+    @property
+    def placement(self) -> str:
+        """``host``, or on GPUs ``resident``, ``replicated``, ``sharded`` or ``streamed``."""
+        return self._native.placement.name.lower()
 
     def __len__(self) -> int:
         return self._native.size
@@ -112,6 +121,7 @@ class Index:
 
         They are ``(m, k)`` arrays for ``(m, dim)`` queries, and ``(k,)`` for one of ``(dim,)``.
         Only where fewer than ``k`` rows are present and allowed are they padded, with inf and -1.
+        If the index has a GPU, queries that lie on one give two `DeviceArray`s there.
 
         Args:
             effort: A graph's number of candidates, or the number of inverted lists to probe. By
@@ -119,6 +129,8 @@ class Index:
             allow: The only ids to find. Unknown ones are ignored.
             progress: As in `add`.
         """
+        if self._may_use_gpu and (held := queries_on_gpu(queries, self._native, self._device)):
+            return search_on_gpu(self._native, held, k, effort, allow, progress)
         rows, is_single = self._rows(queries, "queries")
         return self._native.search(
             rows.rows,
@@ -142,8 +154,9 @@ class Index:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        device = Device("serial" if self._is_serial else "cpu")
-        self._adopt(_native.VectorIndex.from_bytes(state["_native"], device._native), device)
+        on_cpu = Device("serial" if self._is_serial else "cpu")
+        device = self._device if state.get("_may_use_gpu") else on_cpu
+        self._adopt(_native.VectorIndex.from_bytes(state["_native"], native_device(device)), device)
 
     def __repr__(self) -> str:
         return (

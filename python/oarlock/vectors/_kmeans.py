@@ -39,7 +39,7 @@ def kmeans(
 
     Args:
         seed: Equal input and seed give equal output. None is the same as 0.
-        device: It runs on the CPU, so a GPU that is named raises `DeviceError`.
+        device: A GPU keeps the rows for all iterations, or streams those that do not fit.
         progress: Called with the name of the step that is running and the share of it that is done.
     """
     rows, is_single = host_rows(vectors, "vectors")

@@ -3,22 +3,25 @@
 #include "oarlock/core/stopwatch.h"
 #include "oarlock/device/counters.h"
 #include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/device/selection.h"
 #include "oarlock/vectors/index/contents.h"
 #include "oarlock/vectors/index/gate.h"
+#include "oarlock/vectors/index/mirror/residence.h"
 #include "oarlock/vectors/search/requests.h"
 
 namespace oarlock::vectors {
 
 struct VectorIndex::State {
-  State(Device chosen, Contents first)
-      : device(std::move(chosen)), settings(first.settings()), contents(std::move(first)) {
+  State(const std::optional<Device>& wanted, Contents first, const Monitor& monitor = {})
+      : residence(wanted), settings(first.settings()), contents(std::move(first)) {
+    residence.replace(contents, work(monitor));
     publish();
   }
 
   static std::unique_ptr<State> read(ArchiveReader archive, const LoadOptions& options) {
-    const Device device = cpu_for(options.device, "an index");
+    const Device device = options.device ? *options.device : default_device();
     if (options.verify) archive.verify_body(Work(host_team(device), options.monitor));
-    return std::make_unique<State>(device, Contents::read(archive));
+    return std::make_unique<State>(options.device, Contents::read(archive), options.monitor);
   }
 
   void write(const ByteSink& sink, const Monitor& monitor) {
@@ -29,7 +32,7 @@ struct VectorIndex::State {
     archive.write(sink, job);
   }
 
-  Work work(const Monitor& monitor) const { return {host_team(device), monitor}; }
+  Work work(const Monitor& monitor) const { return Work(host_team(device), monitor).on(device); }
 
   void publish() {
     size = contents.rows().live_count();
@@ -39,13 +42,15 @@ struct VectorIndex::State {
   /// Makes ready beside the searches, and keeps them out only to swap.
   void replace(Contents fresh, const Work& job) {
     const Gate::Writing writing(gate, job);
+    residence.replace(fresh, job);
     std::swap(contents, fresh);
     publish();
   }
 
   void extend(const Rows& vectors, std::span<const std::int64_t> ids, const Work& job);
 
-  const Device device;
+  Residence residence;
+  const Device device = residence.device();
   const IndexSettings settings;
   Gate gate;
   Contents contents;
@@ -65,6 +70,10 @@ void VectorIndex::State::extend(const Rows& vectors, std::span<const std::int64_
     checked = Rows::dense({floats.data, floats.size * floats.dimension}, floats.dimension);
   }
   const std::size_t first = contents.rows().slots();
+  if (residence.placement() != Placement::kHost) {
+    const Gate::Writing writing(gate, job);
+    residence.reserve(contents, ids.size(), job);
+  }
   const Monitor unwatched;
   const Blocks batches(ids.size(), contents.rows_in_batch());
   for (std::size_t k = 0; k < batches.count();) {
@@ -81,14 +90,15 @@ void VectorIndex::State::extend(const Rows& vectors, std::span<const std::int64_
   }
   const std::optional<std::size_t> effort = contents.measure_effort_if_due(job);
   const Gate::Writing writing(gate, job);
+  residence.follow(contents, job);
   contents.reveal(first, effort);
+  residence.refresh_from(contents, first);
   publish();
 }
 
 VectorIndex::VectorIndex(Kind kind, std::size_t dimension, Metric metric,
                          const std::optional<Device>& device)
-    : state_(std::make_unique<State>(cpu_for(device, "an index"),
-                                     Contents(IndexSettings{kind, metric, dimension}))) {}
+    : state_(std::make_unique<State>(device, Contents(IndexSettings{kind, metric, dimension}))) {}
 
 VectorIndex::VectorIndex(std::unique_ptr<State> state) : state_(std::move(state)) {}
 VectorIndex::VectorIndex(VectorIndex&& other) noexcept = default;
@@ -100,6 +110,8 @@ std::size_t VectorIndex::dimension() const { return state_->settings.dimension; 
 Metric VectorIndex::metric() const { return state_->settings.metric; }
 Rows::Kind VectorIndex::row_kind() const { return state_->row_kind; }
 std::size_t VectorIndex::size() const { return state_->size; }
+VectorIndex::Placement VectorIndex::placement() const { return state_->residence.placement(); }
+bool VectorIndex::may_use_gpu() const { return !state_->device.is_cpu(); }
 
 void VectorIndex::add(const Rows& vectors, std::optional<std::span<const std::int64_t>> ids,
                       const Monitor& monitor) {
@@ -115,19 +127,26 @@ void VectorIndex::add(const Rows& vectors, std::optional<std::span<const std::in
   } else {
     state_->extend(vectors, checked, work);
   }
-  state_->device.counters().add_time(true, watch.seconds());
+  state_->device.counters().add_time(!state_->residence.needs_gpu(), watch.seconds());
 }
 
 Neighbours VectorIndex::search(const Rows& queries, std::size_t k,
                                const SearchOptions& options) const {
   if (options.effort == 0U) throw std::invalid_argument("effort must be at least 1, not 0");
-  Neighbours found = no_neighbours(queries.size(), k);
-  const Stopwatch watch;
+  const Work work = state_->work(options.monitor);
+  const auto search_for = [&](const Rows& some) {
+    const Gate::Reading reading(state_->gate);
+    return state_->residence.search(state_->contents, some, k, options, work);
+  };
+  return state_->residence.gather(queries, k, options, dimension(), std::ref(search_for), work);
+}
+
+DeviceNeighbours VectorIndex::search_on_device(const Rows& queries, std::size_t k,
+                                               const SearchOptions& options) const {
+  if (options.effort == 0U) throw std::invalid_argument("effort must be at least 1, not 0");
   const Gate::Reading reading(state_->gate);
-  state_->contents.search(queries, options, answers_in(found), state_->work(options.monitor));
-  state_->device.counters().add_time(true, watch.seconds());
-  state_->device.counters().vectors += queries.size();
-  return found;
+  return state_->residence.search_on_device(state_->contents, queries, k, options,
+                                            state_->work(options.monitor));
 }
 
 std::size_t VectorIndex::remove(std::span<const std::int64_t> ids, const Monitor& monitor) {
@@ -141,6 +160,7 @@ std::size_t VectorIndex::remove(std::span<const std::int64_t> ids, const Monitor
   } else {
     const Gate::Writing writing(state_->gate, work);
     contents.hide(rows);
+    state_->residence.refresh(contents, rows);
     state_->publish();
   }
   return rows.size();

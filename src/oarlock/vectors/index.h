@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 
+#include "oarlock/device/buffer.h"
 #include "oarlock/vectors/neighbours.h"
 
 namespace oarlock::vectors {
@@ -28,13 +29,25 @@ struct LoadOptions {
   Monitor monitor = {};
 };
 
+/// As Neighbours, on the GPU that held the queries.
+struct DeviceNeighbours {
+  std::size_t k = 0;
+  Buffer<float> distances;
+  Buffer<std::int64_t> ids;
+};
+
 class VectorIndex {
  public:
   enum class Kind { kFlat, kIvf, kGraph };
 
+  /// Where the rows are searched: on the CPU, whole on one GPU or on each of a pool, divided among
+  /// those of a pool, or passing through a GPU that is too small for them.
+  enum class Placement { kHost, kResident, kReplicated, kSharded, kStreamed };
+
   /// The metrics are kL2, kCosine and kNegatedInnerProduct. A flat index also takes kHamming and
   /// kJaccard, for packed rows of `dimension` bits, and it is sparse if its first rows are.
-  /// Indexes run on the CPU: a GPU that is named is refused with a DeviceError.
+  /// A GPU keeps a copy of dense rows, and refuses the others with a DeviceError. With no device,
+  /// the index takes all the GPUs of the pool, or else `default_device()`.
   VectorIndex(Kind kind, std::size_t dimension, Metric metric = Metric::kL2,
               const std::optional<Device>& device = {});
   VectorIndex(VectorIndex&& other) noexcept;
@@ -46,6 +59,9 @@ class VectorIndex {
   Metric metric() const;
   Rows::Kind row_kind() const;
   std::size_t size() const;
+  Placement placement() const;
+  /// Whether its device is a GPU, by name or through `auto`.
+  bool may_use_gpu() const;
 
   /// Copies the rows. Ids are not negative; without them, rows count on from the largest id ever
   /// used. Throws std::invalid_argument, with the row, for NaN, infinity and an id that is in use.
@@ -55,6 +71,10 @@ class VectorIndex {
   /// Gives `k` results wherever `k` allowed rows exist. A query's results do not depend on the
   /// other queries, nor on the number of threads.
   Neighbours search(const Rows& queries, std::size_t k, const SearchOptions& options = {}) const;
+
+  /// The same for dense queries that lie on a GPU, where the results then stay.
+  DeviceNeighbours search_on_device(const Rows& queries, std::size_t k,
+                                    const SearchOptions& options = {}) const;
 
   /// Ignores unknown ids, and returns the number of rows that went.
   std::size_t remove(std::span<const std::int64_t> ids, const Monitor& monitor = {});

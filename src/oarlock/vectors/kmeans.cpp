@@ -4,13 +4,14 @@
 #include "oarlock/core/stopwatch.h"
 #include "oarlock/device/counters.h"
 #include "oarlock/device/cpu/cpu_backend.h"
+#include "oarlock/device/selection.h"
 #include "oarlock/vectors/cluster/lloyd.h"
 #include "oarlock/vectors/search/requests.h"
 
 namespace oarlock::vectors {
 
 Clusters kmeans(const Rows& vectors, std::size_t k, const KmeansOptions& options) {
-  const Device device = cpu_for(options.device, "k-means");
+  const Device device = options.device ? *options.device : default_device();
   require_on_host(vectors, "vectors");
   if (vectors.kind() != Rows::Kind::kDense) throw TypeError("k-means takes only dense vectors");
   if (k == 0 || k > vectors.size()) {
@@ -22,12 +23,13 @@ Clusters kmeans(const Rows& vectors, std::size_t k, const KmeansOptions& options
                                        ", but k-means takes at most ", kLargestCodedDimension));
   }
   checked_index(vectors.size(), "rows");
-  const Work work(host_team(device), options.monitor);
+  const Work work = Work(host_team(device), options.monitor).on(device);
   const Stopwatch watch;
+  const std::uint64_t launches = device.counters().launches;
   Array<float> copy;
   const Partition found = lloyd(view_finite(vectors, "vectors", copy, work), k,
                                 options.max_iterations, Random(options.seed), work);
-  device.counters().add_time(true, watch.seconds());
+  device.counters().add_time(device.counters().launches == launches, watch.seconds());
   device.counters().vectors += vectors.size();
   return {{found.centroids.begin(), found.centroids.end()},
           {found.labels.begin(), found.labels.end()}};

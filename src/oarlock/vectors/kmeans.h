@@ -13,7 +13,7 @@ struct KmeansOptions {
   /// It stops sooner if no row changes its cluster.
   std::size_t max_iterations = 10;
   std::uint64_t seed = 0;
-  /// If there is none, `default_device()`. A GPU that is named is refused with a DeviceError.
+  /// If there is none, `default_device()`. The rows are given on the host, for a GPU too.
   std::optional<Device> device = {};
   Monitor monitor = {};
 };

@@ -25,6 +25,16 @@ class Work {
     return named;
   }
 
+  /// The same work, with a device for the steps that a GPU can do. It must outlive the work.
+  Work on(const Device& device) const {
+    Work placed = *this;
+    placed.device_ = &device;
+    return placed;
+  }
+
+  /// Null if there are only the threads.
+  const Device* device() const { return device_; }
+
   /// The same work, with no stage of it reported.
   Work unreported() const {
     Work quiet = *this;
@@ -83,6 +93,7 @@ class Work {
  private:
   Team team_;
   const Monitor* monitor_ = nullptr;
+  const Device* device_ = nullptr;
   std::string_view stage_;
   bool is_reported_ = true;
 };

@@ -9,7 +9,7 @@ constexpr std::size_t kClustersWorthHeads = 128;
 }  // namespace
 
 /// Some centroids, coded, and the points that must look at them.
-struct Assignment::Pass {
+struct HostAssignment::Pass {
   Array<float> centroids;
   std::vector<std::int64_t> clusters;
   Array<std::uint8_t> panels;
@@ -18,7 +18,7 @@ struct Assignment::Pass {
   std::vector<Index> points;
 };
 
-struct Assignment::Scratch {
+struct HostAssignment::Scratch {
   Array<std::int8_t> codes;
   std::vector<QueryBound> bounds;
   std::vector<Nearest> nearest;
@@ -26,14 +26,12 @@ struct Assignment::Scratch {
   Sifter sifter;
 };
 
-Assignment::Assignment(FloatMatrix points, std::size_t clusters, const Work& work)
-    : points_(points),
+HostAssignment::HostAssignment(FloatMatrix points, std::size_t clusters, const Work& work)
+    : Assignment(points),
       coder_(clusters >= kClustersWorthHeads ? ByteCoder::fitted(Metric::kL2, points, work)
                                              : ByteCoder(Space(Metric::kL2, points), {})),
       codes_(points.size * coder_.width()),
-      bounds_(points.size),
-      labels_(points.size, 0),
-      distances_(points.size, 0) {
+      bounds_(points.size) {
   work.for_blocks<CodedRows::Scratch>(
       points.size, kQueriesInPass, [&](Block block, CodedRows::Scratch& scratch) {
         coder_.code_queries(points.slice(block), scratch.queries, scratch.coding);
@@ -42,7 +40,7 @@ Assignment::Assignment(FloatMatrix points, std::size_t clusters, const Work& wor
       });
 }
 
-void Assignment::reassign(const Pass& pass, std::span<const Index> points, Scratch& scratch) {
+void HostAssignment::reassign(const Pass& pass, std::span<const Index> points, Scratch& scratch) {
   const std::size_t width = coder_.width();
   const Target target{Metric::kL2, matrix_of(pass.centroids, points_.dimension),
                       pass.clusters.data()};
@@ -69,8 +67,8 @@ void Assignment::reassign(const Pass& pass, std::span<const Index> points, Scrat
   }
 }
 
-std::vector<Index> Assignment::update(FloatMatrix centroids, std::span<const Index> moved,
-                                      const Work& work) {
+void HostAssignment::relabel(FloatMatrix centroids, std::span<const Index> moved,
+                             const Work& work) {
   std::vector<Index> all(centroids.size);
   std::iota(all.begin(), all.end(), 0);
   std::vector<std::uint8_t> has_moved(centroids.size);
@@ -96,7 +94,40 @@ std::vector<Index> Assignment::update(FloatMatrix centroids, std::span<const Ind
       reassign(pass, std::span(pass.points).subspan(block.first, block.count), scratch);
     });
   }
+}
 
+void HostAssignment::move_to_means(std::span<const Index> clusters, Array<float>& centroids,
+                                   const Work& work) {
+  const FloatMatrix points = points_;
+  const std::size_t dimension = points.dimension;
+  const IndexLists members =
+      group_by_key(static_cast<Index>(centroids.size() / dimension), [&](const auto& emit) {
+        for (Index point = 0; point < static_cast<Index>(points.size); ++point) {
+          emit(labels_[point], point);
+        }
+      });
+  work.for_blocks<std::vector<double>>(clusters.size(), 1, [&](Block task, auto& sums) {
+    const Index cluster = clusters[task.first];
+    const std::span<const Index> own = members[cluster];
+    if (own.empty()) return;
+    sums.assign(dimension, 0);
+    for (std::size_t k = 0; k < own.size(); ++k) {
+      const float* const next = points[own[std::min(k + 1, own.size() - 1)]];
+      float_kernels().accumulate(points[own[k]], next, dimension, sums.data());
+    }
+    for (std::size_t at = 0; at < dimension; ++at) {
+      centroids[cluster * dimension + at] =
+          static_cast<float>(sums[at] / static_cast<double>(own.size()));
+    }
+  });
+}
+
+std::vector<Index> Assignment::update(FloatMatrix centroids, std::span<const Index> moved,
+                                      const Work& work) {
+  const Array<Index> before = labels_;
+  relabel(centroids, moved, work);
+  std::vector<Index> all(centroids.size);
+  std::iota(all.begin(), all.end(), 0);
   std::vector<std::uint8_t> has_changed(centroids.size);
   for (std::size_t point = 0; point < before.size(); ++point) {
     if (labels_[point] != before[point])

@@ -4,12 +4,13 @@
 
 namespace oarlock::vectors {
 
-/// Each point's nearest centroid, exactly. The points are coded once, as queries. A point's last
-/// centroid gives a limit that rules out nearly all the others.
+/// Each point's nearest centroid, exactly.
 class Assignment {
  public:
   /// All points start in cluster 0, at a distance that is not known.
-  Assignment(FloatMatrix points, std::size_t clusters, const Work& work);
+  explicit Assignment(FloatMatrix points)
+      : points_(points), labels_(points.size, 0), distances_(points.size, 0) {}
+  virtual ~Assignment() = default;
 
   FloatMatrix points() const { return points_; }
   const Array<Index>& labels() const { return labels_; }
@@ -19,18 +20,38 @@ class Assignment {
   /// moved. Returns the clusters that gained or lost a point, in increasing order.
   std::vector<Index> update(FloatMatrix centroids, std::span<const Index> moved, const Work& work);
 
+  /// Moves the centroid of each of these clusters that has points.
+  virtual void move_to_means(std::span<const Index> clusters, Array<float>& centroids,
+                             const Work& work) = 0;
+
+ protected:
+  /// The work of `update`.
+  virtual void relabel(FloatMatrix centroids, std::span<const Index> moved, const Work& work) = 0;
+
+  FloatMatrix points_;
+  Array<Index> labels_;
+  Array<float> distances_;
+};
+
+/// The points are coded once, as queries. A point's last centroid gives a limit that rules out
+/// nearly all the others.
+class HostAssignment final : public Assignment {
+ public:
+  HostAssignment(FloatMatrix points, std::size_t clusters, const Work& work);
+
+  void move_to_means(std::span<const Index> clusters, Array<float>& centroids,
+                     const Work& work) override;
+
  private:
   struct Scratch;
   struct Pass;
 
+  void relabel(FloatMatrix centroids, std::span<const Index> moved, const Work& work) override;
   void reassign(const Pass& pass, std::span<const Index> points, Scratch& scratch);
 
-  FloatMatrix points_;
   ByteCoder coder_;
   Array<std::int8_t> codes_;
   std::vector<QueryBound> bounds_;
-  Array<Index> labels_;
-  Array<float> distances_;
 };
 
 }  // namespace oarlock::vectors

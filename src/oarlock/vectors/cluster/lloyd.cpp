@@ -1,35 +1,11 @@
 #include "oarlock/vectors/cluster/lloyd.h"
 
+#include "oarlock/vectors/cluster/device_assignment.h"
 #include "oarlock/vectors/cluster/seeding.h"
+#include "oarlock/vectors/resident/offload.h"
 
 namespace oarlock::vectors {
 namespace {
-
-void move_to_means(const Assignment& assignment, std::span<const Index> clusters,
-                   Array<float>& centroids, const Work& work) {
-  const FloatMatrix points = assignment.points();
-  const std::size_t dimension = points.dimension;
-  const IndexLists members =
-      group_by_key(static_cast<Index>(centroids.size() / dimension), [&](const auto& emit) {
-        for (Index point = 0; point < static_cast<Index>(points.size); ++point) {
-          emit(assignment.labels()[point], point);
-        }
-      });
-  work.for_blocks<std::vector<double>>(clusters.size(), 1, [&](Block task, auto& sums) {
-    const Index cluster = clusters[task.first];
-    const std::span<const Index> own = members[cluster];
-    if (own.empty()) return;
-    sums.assign(dimension, 0);
-    for (std::size_t k = 0; k < own.size(); ++k) {
-      const float* const next = points[own[std::min(k + 1, own.size() - 1)]];
-      float_kernels().accumulate(points[own[k]], next, dimension, sums.data());
-    }
-    for (std::size_t at = 0; at < dimension; ++at) {
-      centroids[cluster * dimension + at] =
-          static_cast<float>(sums[at] / static_cast<double>(own.size()));
-    }
-  });
-}
 
 /// Moves the centroids of empty clusters onto the points that are farthest from theirs, and
 /// returns those clusters. A point that lies on a centroid is never taken.
@@ -59,18 +35,15 @@ std::vector<Index> refill_empty(const Assignment& assignment, Array<float>& cent
   return refilled;
 }
 
-}  // namespace
-
-Partition lloyd(FloatMatrix points, std::size_t k, std::size_t iterations, Random random,
-                const Work& work) {
-  Assignment assignment(points, k, work);
+Partition iterate(Assignment&& assignment, std::size_t k, std::size_t iterations, Random random,
+                  const Work& work) {
   Array<float> centroids = choose_seeds(assignment, k, random, work);
-  const FloatMatrix view = matrix_of(centroids, points.dimension);
+  const FloatMatrix view = matrix_of(centroids, assignment.points().dimension);
   std::vector<Index> stale(k);
   std::iota(stale.begin(), stale.end(), 0);
   for (std::size_t iteration = 0; iteration < iterations && !stale.empty(); ++iteration) {
     work.stage("clustering").report(iteration, iterations);
-    move_to_means(assignment, stale, centroids, work);
+    assignment.move_to_means(stale, centroids, work);
     std::vector<Index> moved = std::exchange(stale, {});
     // Each refill puts one more point exactly on a centroid, so this ends.
     for (; !moved.empty(); moved = refill_empty(assignment, centroids)) {
@@ -81,6 +54,19 @@ Partition lloyd(FloatMatrix points, std::size_t k, std::size_t iterations, Rando
     }
   }
   return {std::move(centroids), assignment.labels()};
+}
+
+}  // namespace
+
+Partition lloyd(FloatMatrix points, std::size_t k, std::size_t iterations, Random random,
+                const Work& work) {
+  const double multiply_adds = static_cast<double>(points.size * points.dimension) *
+                               static_cast<double>(k) * (static_cast<double>(iterations) + 1);
+  std::optional<Partition> found = on_gpu(work, multiply_adds, [&](const Device& gpu) {
+    return iterate(DeviceAssignment(gpu, points, work), k, iterations, random, work);
+  });
+  if (found) return std::move(*found);
+  return iterate(HostAssignment(points, k, work), k, iterations, random, work);
 }
 
 }  // namespace oarlock::vectors

@@ -21,6 +21,7 @@ class RotatedSpace {
 
   std::size_t width() const { return rotation_.width(); }
   bool is_product() const { return space_.is_product(); }
+  bool is_cosine() const { return space_.is_cosine(); }
   std::span<const float> origin() const { return origin_; }
 
   void place(const float* row, float* to) const {
@@ -32,6 +33,12 @@ class RotatedSpace {
     const Gauge gauge = space_.place_query(query, to).gauge;
     rotate(to);
     return gauge;
+  }
+
+  /// Turns a whole width of values back. Under the cosine, the length stays lost.
+  void undo(float* placed) const {
+    rotation_.undo(placed);
+    space_.undo(placed);
   }
 
   Edge edge(const float* centre, const float* row) const {

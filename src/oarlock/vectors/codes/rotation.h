@@ -28,6 +28,17 @@ class Rotation {
     }
   }
 
+  void undo(float* row) const {
+    const FloatKernels& kernels = float_kernels();
+    const Array<float> unflipped(span_, 1);
+    for (std::size_t round = kRounds; round-- > 0;) {
+      if (span_ != width_) kernels.mix_halves(row, width_);
+      float* const part = row + (round % 2) * (width_ - span_);
+      kernels.hadamard(part, unflipped.data(), span_);
+      for (std::size_t at = 0; at < span_; ++at) part[at] *= signs_[round * span_ + at];
+    }
+  }
+
  private:
   static constexpr std::size_t kRounds = 3;
 

@@ -124,6 +124,14 @@ Space::Doubt Space::place(const float* row, float* to) const {
   return static_cast<Doubt>(scale_ * (has_direction ? kScalingError : 2));
 }
 
+void Space::undo(float* placed) const {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  for (std::size_t at = 0; at < dimension(); ++at) {
+    const double value = placed[at] / scale_ + centre_[at];
+    placed[at] = static_cast<float>(std::clamp(value, -kLargest, kLargest));
+  }
+}
+
 Space::Query Space::place_query(const float* query, float* to) const {
   const double area = scale_ * scale_;
   if (metric_ == Metric::kL2) return {{area / 2, true}, place(query, to)};

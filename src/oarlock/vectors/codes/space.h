@@ -29,6 +29,7 @@ class Space {
 
   std::size_t dimension() const { return centre_.size(); }
   bool is_product() const { return metric_ == Metric::kNegatedInnerProduct; }
+  bool is_cosine() const { return metric_ == Metric::kCosine; }
 
   /// What to add to a placed row to undo the centring.
   std::span<const float> origin() const { return origin_; }
@@ -37,6 +38,9 @@ class Space {
   using Doubt = float;
 
   Doubt place(const float* row, float* to) const;
+
+  /// Undoes the centring and the power of two, in place.
+  void undo(float* placed) const;
 
   struct Query {
     Gauge gauge;

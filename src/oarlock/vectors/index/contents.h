@@ -25,6 +25,9 @@ class Contents {
 
   const IndexSettings& settings() const { return settings_; }
   const RowStore& rows() const { return rows_; }
+  /// It may be null.
+  const Structure* structure() const { return structure_.get(); }
+  std::size_t effort_for_ten() const { return effort_; }
 
   /// Throws unless the index takes rows of that kind and dimension.
   void require_fitting(const Rows& given, const char* name) const;

@@ -91,6 +91,7 @@ void InvertedLists::make_directories() {
 
 std::vector<std::pair<Index, Index>> InvertedLists::assign(FloatMatrix rows,
                                                            const Work& work) const {
+  if (auto assigned = assign_on_gpu(rows, work)) return std::move(*assigned);
   struct Scratch {
     Array<float> placed;
     std::vector<Nearest> nearest;

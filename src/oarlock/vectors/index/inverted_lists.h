@@ -22,6 +22,11 @@ class InvertedLists final : public Structure {
   double cost(std::size_t k, std::size_t effort, double share) const override;
   void search(const Search& search, const Work& work) const override;
 
+  /// In the rows' own coordinates, or those of rows of length 1 under the cosine.
+  Array<float> plain_centroids(std::size_t dimension) const;
+  /// The list of each of these rows, paired with its place among them.
+  std::vector<std::pair<Index, Index>> entries_of(Block rows) const;
+
  private:
   /// The centroids as something to search.
   struct Directory {
@@ -43,6 +48,9 @@ class InvertedLists final : public Structure {
   void make_directories();
   /// Each row's list, paired with the row, in order.
   std::vector<std::pair<Index, Index>> assign(FloatMatrix rows, const Work& work) const;
+  /// The same, or nothing where no GPU is to do it.
+  std::optional<std::vector<std::pair<Index, Index>>> assign_on_gpu(FloatMatrix rows,
+                                                                    const Work& work) const;
   /// The mean size of the list that a row is in, over the mean size of a list.
   double crowding() const;
 

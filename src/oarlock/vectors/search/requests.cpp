@@ -28,13 +28,17 @@ void require_like(const Rows& rows, const char* name, Rows::Kind kind, std::size
   }
 }
 
-Neighbours no_neighbours(std::size_t queries, std::size_t k) {
+void require_room_for_results(std::size_t queries, std::size_t k) {
   if (k == 0) throw std::invalid_argument("k must be at least 1, not 0");
   static const std::size_t most = physical_memory() / (sizeof(float) + sizeof(std::int64_t));
   if (k > most / std::max<std::size_t>(queries, 1)) {
     throw std::invalid_argument(
         concat("k = ", k, " results for each of ", queries, " queries do not fit in memory"));
   }
+}
+
+Neighbours no_neighbours(std::size_t queries, std::size_t k) {
+  require_room_for_results(queries, k);
   return {k, std::vector(queries * k, std::numeric_limits<float>::infinity()),
           std::vector<std::int64_t>(queries * k, -1)};
 }

@@ -18,7 +18,10 @@ constexpr bool has_codes(Metric metric) {
 void require_like(const Rows& rows, const char* name, Rows::Kind kind, std::size_t dimension,
                   const char* other);
 
-/// Results that are all padding. Throws std::invalid_argument if `k` is 0 or absurd.
+/// Throws std::invalid_argument if `k` is 0 or absurd.
+void require_room_for_results(std::size_t queries, std::size_t k);
+
+/// Results that are all padding. Throws as `require_room_for_results` does.
 Neighbours no_neighbours(std::size_t queries, std::size_t k);
 
 inline Answers answers_in(Neighbours& neighbours) {

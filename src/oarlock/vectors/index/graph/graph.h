@@ -29,6 +29,7 @@ class Graph final : public Structure {
  private:
   friend class Walker;
   friend class Inserter;
+  friend class DeviceGraph;
 
   struct Vertex {
     Index row;

@@ -2,6 +2,8 @@
 
 #include "oarlock/vectors/codes/float_kernels.h"
 #include "oarlock/vectors/index/graph/candidates.h"
+#include "oarlock/vectors/index/graph/device_linking.h"
+#include "oarlock/vectors/resident/offload.h"
 
 namespace oarlock::vectors {
 namespace {
@@ -80,6 +82,15 @@ class Connector {
 }  // namespace
 
 Links link_points(FloatMatrix points, const Work& work) {
+  // The CPU compares each point with some thousands of others.
+  const double multiply_adds = 1e4 * static_cast<double>(points.size * points.dimension);
+  const auto link_on = [&](const Device& gpu) { return edges_on_gpu(gpu, points, work); };
+  if (std::optional<Array<Edges>> edges = on_gpu(work, multiply_adds, link_on)) {
+    Connector(points, *edges).run(work);
+    Array<Index> order(points.size);
+    std::iota(order.begin(), order.end(), 0);
+    return {std::move(*edges), std::move(order)};
+  }
   Candidates candidates = find_candidates(points, work.stage("finding neighbours"));
   Array<Edges> edges(points.size);
   const auto in_order = [&](Block block) {

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "oarlock/vectors/index/graph/graph.h"
+#include "oarlock/vectors/resident/scanner.h"
+
+namespace oarlock::vectors {
+
+/// A GPU's copy of the edges of a graph, and of which rows its vertices stand for.
+class DeviceGraph {
+ public:
+  /// With room for the graph to grow to `capacity` rows.
+  DeviceGraph(Stream& stream, const Graph& graph, std::size_t capacity);
+
+  /// Copies what insertions have changed since.
+  void follow(Stream& stream, const Graph& graph);
+
+  /// Of its largest array, and about of all.
+  static std::size_t words_for(std::size_t capacity);
+
+  GraphView view() const { return {edges_, vertices_, next_copy_, levels_}; }
+
+ private:
+  /// Only edges to vertices of the level are kept, since a file may hold anything.
+  static void append_edges(const Graph& graph, std::size_t level, std::size_t vertex,
+                           std::vector<Word>& edges);
+  void upload_vertices(Stream& stream, const Graph& graph, std::size_t first);
+
+  std::size_t levels_;
+  /// The lowest level comes last, so that it can grow.
+  Buffer<Word> edges_;
+  std::size_t lowest_start_ = 0;
+  Buffer<Word> vertices_;
+  Buffer<Word> next_copy_;
+  std::size_t vertex_count_ = 0;
+  std::size_t row_count_ = 0;
+};
+
+}  // namespace oarlock::vectors
