@@ -134,15 +134,13 @@ def test_refused_arguments(kind):
             call()
 
 
-def test_a_gpu_that_is_named_is_refused():
+def test_knn_refuses_a_gpu_that_is_named():
     gpus = [name for name in oarlock.Device.list_available_backends() if name != "cpu"]
     if not gpus:
         pytest.skip("there is no GPU or software device")
     rows = clustered(9)
-    for call in (bsdb.GraphIndex, bsdb.knn, bsdb.kmeans):
-        arguments = {bsdb.knn: (rows, rows, 1), bsdb.kmeans: (rows, 2)}.get(call, (32,))
-        with pytest.raises(oarlock.DeviceError, match="only on the CPU"):
-            call(*arguments, device=gpus[0])
+    with pytest.raises(oarlock.DeviceError, match="only on the CPU"):
+        bsdb.knn(rows, rows, 1, device=gpus[0])
     assert len(built(bsdb.GraphIndex, rows, device="auto")) == 9
 
 

@@ -24,13 +24,18 @@ std::vector<Device> devices_for(const std::optional<Device>& wanted) {
   return gpus.empty() ? std::vector{default_device()} : gpus;
 }
 
-bool suits_a_gpu(Rows::Kind kind, std::size_t dimension) {
-  return kind == Rows::Kind::kDense && dimension <= kLargestCodedDimension;
+/// What kind of index it is, if that keeps it on the CPU.
+const char* obstacle_to_gpu(const Contents& contents) {
+  if (contents.rows().source() != nullptr) return "that reads its rows from a file";
+  if (contents.rows().kind() == Rows::Kind::kPacked) return "of packed rows";
+  if (contents.rows().kind() == Rows::Kind::kSparse) return "of sparse rows";
+  static_assert(kLargestCodedDimension == 65536);
+  const bool is_too_wide = contents.settings().dimension > kLargestCodedDimension;
+  return is_too_wide ? "of more than 65536 dimensions" : nullptr;
 }
 
 bool suits_a_gpu(const Contents& contents) {
-  return contents.rows().slots() > 0 &&
-         suits_a_gpu(contents.rows().kind(), contents.settings().dimension);
+  return contents.rows().slots() > 0 && obstacle_to_gpu(contents) == nullptr;
 }
 
 void require_fitting_anywhere(const Contents& contents, const Rows& queries) {
@@ -46,15 +51,6 @@ Residence::Residence(const std::optional<Device>& wanted)
     : devices_(devices_for(wanted)),
       needs_gpu_(!device().is_automatic() && !device().is_cpu()),
       placement_(needs_gpu_ ? VectorIndex::Placement::kResident : VectorIndex::Placement::kHost) {}
-
-void Residence::require_searchable(Rows::Kind kind, std::size_t dimension) const {
-  if (!needs_gpu_ || suits_a_gpu(kind, dimension)) return;
-  const std::string rows = kind == Rows::Kind::kDense
-                               ? concat("rows of more than ", kLargestCodedDimension, " values")
-                               : concat(kind == Rows::Kind::kPacked ? "packed" : "sparse", " rows");
-  throw DeviceError(concat("an index of ", rows, " cannot run on ", device().name(),
-                           ": it runs only on the CPU, so choose the device \"cpu\""));
-}
 
 bool Residence::may_use_gpu() const {
   return needs_gpu_ || (device().is_automatic() && !is_refused_ && process_ == process_id());
@@ -104,7 +100,9 @@ void Residence::change(const std::function<void()>& step) {
 }
 
 void Residence::replace(const Contents& fresh, const Work& work) {
-  require_searchable(fresh.rows().kind(), fresh.settings().dimension);
+  if (const char* const obstacle = obstacle_to_gpu(fresh); obstacle != nullptr && needs_gpu_) {
+    cpu_for(device(), concat("an index ", obstacle));
+  }
   is_refused_ = false;
   // Under `auto`, the first search that is worth a GPU makes the copy.
   needs_gpu_ ? load(fresh, 0, work) : drop();

@@ -25,10 +25,8 @@ class Residence {
   bool needs_gpu() const { return needs_gpu_; }
   VectorIndex::Placement placement() const { return placement_; }
 
-  /// Throws DeviceError for rows that a GPU which was named cannot search.
-  void require_searchable(Rows::Kind kind, std::size_t dimension) const;
-
-  /// For contents that are about to take the place of the old ones.
+  /// For contents that are about to take the place of the old ones. Throws DeviceError if a GPU
+  /// that was named cannot search them.
   void replace(const Contents& fresh, const Work& work);
   /// Before so many rows are appended.
   void reserve(const Contents& contents, std::size_t more, const Work& work);
