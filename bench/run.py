@@ -21,6 +21,7 @@ import inversion_device_suites
 import nl_suites
 import on_disk_suites
 import optimize_suites
+import resident_suites
 import run_file_suites
 from measuring import NotMeasurableError, Result, Settings
 
@@ -36,6 +37,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "graph-scaling": index_suites.measure_graph_scaling,
     "index-memory": index_suites.measure_index_memory,
     "on-disk": on_disk_suites.measure_on_disk,
+    "resident": resident_suites.measure_answers,
+    "resident-speed": resident_suites.measure_speed,
     "chain": optimize_suites.measure_chain,
     "scaling": optimize_suites.measure_scaling,
     "start": optimize_suites.measure_start,

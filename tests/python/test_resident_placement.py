@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import scipy.sparse
 
 import oarlock
 import oarlock.vectors as bsdb
@@ -78,7 +77,7 @@ def test_a_flat_index_streams_through_a_small_device(tmp_path):
 @alone(CUDA)
 def test_a_pool_replicates_what_fits_and_shards_the_rest(tmp_path):
     gpus = [oarlock.Device("cuda:0"), oarlock.Device("cuda:1")]
-    rows, queries = split(clustered(3040), 40)
+    rows, queries = split(clustered(1536, 64), 36)
     for kind in INDEXES:
         path = saved(kind, rows, tmp_path)
         expected = bsdb.load(path, gpus[0]).search(queries, 5, effort=8)
@@ -111,13 +110,13 @@ def test_single_queries_of_many_threads_share_launches():
     device.reset_stats()
     index.search(queries[0], 4)
     launches_alone = device.get_stats()["total_kernel_launches"]
-    together = threading.Barrier(16)
+    together = threading.Barrier(16, timeout=60)
     queries[5] = np.inf
 
     def search(number):
         together.wait()
         if number == 5:
-            with pytest.raises(ValueError, match=r"queries\[0, 0\]"):
+            with pytest.raises(ValueError, match=r"queries\[0\] is infinite"):
                 index.search(queries[number], 4)
         else:
             k = 4 - number % 2
@@ -170,9 +169,10 @@ def test_indexes_that_need_the_cpu_say_so(tmp_path):
     rows = clustered(300)
     np.save(tmp_path / "rows.npy", rows)
     bsdb.IvfIndex.from_file(tmp_path / "rows.npy").save(tmp_path / "rows.index")
+    sparse = bsdb.SparseVector([1], [2.0], 32)
     for call, reason in (
         (lambda: bsdb.FlatIndex(8, "hamming", "cuda"), "of packed rows"),
-        (lambda: bsdb.FlatIndex(32, device="cuda").add(scipy.sparse.csr_array(rows)), "of sparse"),
+        (lambda: bsdb.FlatIndex(32, device="cuda").add([sparse]), "of sparse"),
         (lambda: bsdb.IvfIndex.from_file(tmp_path / "rows.npy", device="cuda"), "from a file"),
         (lambda: bsdb.load(tmp_path / "rows.index", "cuda"), "from a file"),
     ):

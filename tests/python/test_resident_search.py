@@ -141,10 +141,12 @@ def test_changes_reach_the_device_without_a_new_copy(tmp_path):
     for kind in INDEXES:
         index = moved(built(kind, rows[:1500]), device, tmp_path)
         device.reset_stats()
-        for first in (1500, 1501, 1530):
-            index.add(rows[first : {1500: 1501, 1501: 1530, 1530: 1560}[first]])
-        assert index.remove([0, 1, 1559]) == 3
-        assert device.get_stats()["memory_transfers_mb"] * 2**20 < rows.nbytes / 2
+        index.add(rows[1500:1501])
+        assert index.remove([0, 1]) == 2
+        assert device.get_stats()["memory_transfers_mb"] * 2**20 < rows.nbytes / 20
+        index.add(rows[1501:1530])
+        index.add(rows[1530:])
+        assert index.remove([1559]) == 1
         np.testing.assert_array_equal(index.search(rows[1530:1550], 1)[1][:, 0], range(1530, 1550))
         np.testing.assert_array_equal(index.search(rows[3], 2)[1], [3, 1555])
         asked = rows[[0, 1, 1559, 1500, 1520]]

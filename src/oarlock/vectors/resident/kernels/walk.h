@@ -61,18 +61,22 @@ kernel(256) void walk(const float queries[], const uint query_records[], const f
     if (me == 0u && state[PARENT] != NOTHING) lows[state[PARENT]] = level;
     uint row = neighbour_rows[team];
     wide neighbour_record = place_of(row == NOTHING ? 0u : row, width);
+    // These wait for memory together with the code.
+    float row_step = term_of(records, neighbour_record, STEP);
+    float row_length = term_of(records, neighbour_record, LENGTH);
+    float row_error = term_of(records, neighbour_record, ERROR);
     if (row != NOTHING) {
       if (lane == 0u) visited[neighbours[team] % VISITED] = neighbours[team];
       PRODUCT product = NO_PRODUCT;
-      for (uint at = TERMS + lane; at < width; at += 32u) {
-        uint ours[4];
-        uint theirs[4];
-        unrolled(k, 4) {
+      for (uint at = TERMS + lane; at < width; at += 64u) {
+        uint ours[8];
+        uint theirs[8];
+        unrolled(k, 8) {
           bool is_inside = at + 8u * k < width;
           ours[k] = is_inside ? query_records[query_record + to_wide(at + 8u * k)] : 0u;
           theirs[k] = is_inside ? records[neighbour_record + to_wide(at + 8u * k)] : 0u;
         }
-        unrolled(k, 4) { product = add_product(ours[k], theirs[k], product); }
+        unrolled(k, 8) { product = add_product(ours[k], theirs[k], product); }
       }
       code_part(lane, team) = to_float(product);
     }
@@ -81,11 +85,8 @@ kernel(256) void walk(const float queries[], const uint query_records[], const f
     if (row != NOTHING) {
       float product = 0.0f;
       unrolled(k, 8) { product += code_part(k, team); }
-      float row_length = term_of(records, neighbour_record, LENGTH);
-      float score = bias_of(metric, row_length, words) -
-                    query_step * (term_of(records, neighbour_record, STEP) * product);
-      uint bound = bound_of(metric, words, score, query_length, query_error, row_length,
-                            term_of(records, neighbour_record, ERROR));
+      float score = bias_of(metric, row_length, words) - query_step * (row_step * product);
+      uint bound = bound_of(metric, words, score, query_length, query_error, row_length, row_error);
       if (bound > limit) row = NOTHING;
     }
     @measure_rows
