@@ -9,11 +9,24 @@ namespace {
 constexpr std::size_t kValuesWorthSharding = std::size_t{1} << 22;
 constexpr std::size_t kFewestQueriesForReplica = 32;
 
-/// Calls `body(k, work)` for each of some GPUs, side by side. Only the caller's thread is watched.
+/// Calls `body(k, work)` for each of some GPUs, side by side. The caller's thread is watched, and
+/// once any has failed or been stopped, the others stop too.
 template <class Body>
 void side_by_side(std::size_t count, const Work& work, const Body& body) {
+  struct Abandoned {};
+  std::atomic<bool> has_failed{false};
+  const Monitor follower{.poll = [&] {
+    if (has_failed) throw Abandoned();
+  }};
   Team(static_cast<int>(count)).for_each(static_cast<Index>(count), [&](Index k, int member) {
-    body(k, member == 0 ? work : Work());
+    try {
+      body(k, member == 0 ? work : Work(Team(), follower));
+    } catch (const Abandoned&) {
+      // The first failure is the one to report.
+    } catch (...) {
+      has_failed = true;
+      throw;
+    }
   });
 }
 
