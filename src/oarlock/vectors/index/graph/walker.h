@@ -20,6 +20,8 @@ class Walker {
 
   /// The `effort` nearest vertices that the last search measured, in no order.
   std::span<const Reached> nearest_vertices() const { return best_; }
+  /// The vertices that it visited in the lowest level.
+  std::size_t visits() const { return visited_.size(); }
 
  private:
   struct Leg {

@@ -1,6 +1,36 @@
 #include "oarlock/vectors/index/mirror/device_graph.h"
 
+#include <cmath>
+
+#include "oarlock/vectors/index/graph/walker.h"
+
 namespace oarlock::vectors {
+namespace {
+
+constexpr std::size_t kLowEffort = 12;
+constexpr std::size_t kHighEffort = 96;
+
+}  // namespace
+
+double DeviceGraph::mean_visits(const Graph& graph, FloatMatrix rows, std::size_t effort) {
+  // The first vertices are a random sample of those that it was built with.
+  const std::size_t walks = std::min<std::size_t>(32, graph.vertices_.size());
+  const Target target{graph.metric_, rows};
+  Walker walker(graph, target);
+  std::size_t visits = 0;
+  for (std::size_t k = 0; k < walks; ++k) {
+    walker.search(rows[graph.vertices_[k].row], 1, effort, 1);
+    visits += std::max(walker.visits(), effort);
+  }
+  return static_cast<double>(visits) / static_cast<double>(walks);
+}
+
+std::size_t DeviceGraph::queue_for(double effort) const {
+  const double power = std::log(visits_at_high_effort_ / visits_at_low_effort_) /
+                       std::log(static_cast<double>(kHighEffort) / kLowEffort);
+  const double visits = visits_at_low_effort_ * std::pow(effort / kLowEffort, power);
+  return static_cast<std::size_t>(std::ceil(std::clamp(visits, effort, 1e9 + effort)));
+}
 
 std::size_t DeviceGraph::words_for(std::size_t capacity) {
   return (capacity + capacity / 8 + 1) * kBlockSlots;
@@ -15,8 +45,11 @@ void DeviceGraph::append_edges(const Graph& graph, std::size_t level, std::size_
   }
 }
 
-DeviceGraph::DeviceGraph(Stream& stream, const Graph& graph, std::size_t capacity)
-    : levels_(graph.levels_.size()),
+DeviceGraph::DeviceGraph(Stream& stream, const Graph& graph, FloatMatrix rows,
+                         std::size_t capacity)
+    : visits_at_low_effort_(mean_visits(graph, rows, kLowEffort)),
+      visits_at_high_effort_(mean_visits(graph, rows, kHighEffort)),
+      levels_(graph.levels_.size()),
       vertices_(stream.device(), 2 * capacity),
       next_copy_(stream.device(), capacity) {
   std::vector<Word> edges(2 * levels_);

@@ -9,7 +9,13 @@ namespace oarlock::vectors {
 class DeviceGraph {
  public:
   /// With room for the graph to grow to `capacity` rows.
-  DeviceGraph(Stream& stream, const Graph& graph, std::size_t capacity);
+  DeviceGraph(Stream& stream, const Graph& graph, FloatMatrix rows, std::size_t capacity);
+
+  /// The length of queue with which a walk finds as much as the CPU's does at that effort.
+  ///
+  /// The CPU also visits vertices that only its estimates put near, and how many depends on the
+  /// data. So this is the number that it visits, by a power law through two measured efforts.
+  std::size_t queue_for(double effort) const;
 
   /// Copies what insertions have changed since.
   void follow(Stream& stream, const Graph& graph);
@@ -23,8 +29,11 @@ class DeviceGraph {
   /// Only edges to vertices of the level are kept, since a file may hold anything.
   static void append_edges(const Graph& graph, std::size_t level, std::size_t vertex,
                            std::vector<Word>& edges);
+  static double mean_visits(const Graph& graph, FloatMatrix rows, std::size_t effort);
   void upload_vertices(Stream& stream, const Graph& graph, std::size_t first);
 
+  double visits_at_low_effort_;
+  double visits_at_high_effort_;
   std::size_t levels_;
   /// The lowest level comes last, so that it can grow.
   Buffer<Word> edges_;

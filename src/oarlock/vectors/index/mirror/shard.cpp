@@ -70,7 +70,9 @@ Shard::Shard(Stream stream, const Contents& contents, Block slots, const Work& w
     const Array<float> centroids = lists->plain_centroids(frame_.dimension);
     directory_.emplace(stream, frame_, matrix_of(centroids, frame_.dimension), Role::kCentroid);
   }
-  if (const Graph* const graph = graph_in(contents)) graph_.emplace(stream, *graph, slots.count);
+  if (const Graph* const graph = graph_in(contents)) {
+    graph_.emplace(stream, *graph, contents.rows().floats(), slots.count);
+  }
   stream.synchronize();
   follow(contents, work);
 }

@@ -157,17 +157,15 @@ class ShardSearch {
 
   /// Returns false, with nothing done, where a group cannot hold the walk or it has failed twice.
   bool walk(RowsView queries, QueuesView queues, std::size_t effort, std::size_t growth) {
-    // The CPU also visits vertices that only its estimates put near. A walk on true distances needs
-    // a queue twice as long to find as much.
     effort = std::max(effort, queues.k);
-    const double held = 2 * static_cast<double>(growth * effort) / inquiry_.share;
-    const auto capacity = static_cast<std::size_t>(std::round(held));
+    const std::size_t capacity =
+        shard_.graph()->queue_for(static_cast<double>(growth * effort) / inquiry_.share);
     if (capacity > kLongestWalkQueue || growth > kEffortGrowth) return false;
     const Scanned scanned = allowed_of(shard_.parts().front(), filters_.front(), false);
     const Blocks chunks(queries.size, scanner_.queries_at_once(capacity, capacity * kRowsInBlock));
     for (std::size_t chunk = 0; chunk < chunks.count(); ++chunk) {
-      scanner_.walk(queries.slice(chunks[chunk]), shard_.graph()->view(), capacity,
-                    effort + effort / 2, scanned, queues.slice(chunks[chunk]));
+      scanner_.walk(queries.slice(chunks[chunk]), shard_.graph()->view(), capacity, effort, scanned,
+                    queues.slice(chunks[chunk]));
     }
     return true;
   }

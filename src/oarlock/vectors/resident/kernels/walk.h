@@ -110,7 +110,7 @@ inline constexpr const char* kChooseNeighbours = R"(
         if (me < edges[2u * level + 1u]) vertex = me;
       } else {
         // The higher levels only find a start, with so much less effort.
-        uint breadth = level == 0u ? capacity : min(capacity, 2u + capacity / 16u);
+        uint breadth = level == 0u ? capacity : min(capacity, 4u + capacity / 8u);
         for (bool is_spent = true; is_spent;) {
           unrolled(k, 8) {
             is_spent = is_spent && cursor < breadth && lows[min(cursor, capacity - 1u)] <= level;
