@@ -53,7 +53,8 @@ std::optional<std::vector<std::pair<Index, Index>>> InvertedLists::assign_on_gpu
       Neighbours found = no_neighbours(asked.size(), 1);
       scanner.find(asked.view(), {directory.view()}, answers_in(found));
       for (const std::int64_t list : found.ids) {
-        assigned.emplace_back(static_cast<Index>(list), static_cast<Index>(size_ + assigned.size()));
+        assigned.emplace_back(static_cast<Index>(list),
+                              static_cast<Index>(size_ + assigned.size()));
       }
     }
     std::ranges::sort(assigned);

@@ -38,8 +38,8 @@ Frame::Frame(Stream& stream, Metric by, FloatMatrix rows)
       words(record_words(dimension) - kRecordTerms) {
   const bool is_normalized = metric == Metric::kCosine;
   const Rows all = Rows::dense({rows.data, rows.size * dimension}, dimension);
-  const Array<float> middle = has_centre(metric) ? sample_centre(all.matrix(), is_normalized)
-                                                 : Array<float>(dimension, 0);
+  const Array<float> middle =
+      has_centre(metric) ? sample_centre(all.matrix(), is_normalized) : Array<float>(dimension, 0);
   scale = scale_about(middle, rows, is_normalized);
   centre = stream.upload(middle);
 }

@@ -54,8 +54,8 @@ void QueuesView::write(Stream& stream, BufferView<float> distances,
 Queues::Queues(Stream& stream, std::size_t queries, std::size_t results)
     : QueuesView{{}, queries, results}, memory_(stream.device(), queries * width()) {
   words = memory_;
-  program_of(stream.device(), Routine::kChores)["clear_queues"].launch_over(
-      stream, words.size(), {words, size, width()});
+  program_of(stream.device(), Routine::kChores)["clear_queues"].launch_over(stream, words.size(),
+                                                                            {words, size, width()});
 }
 
 }  // namespace oarlock::vectors

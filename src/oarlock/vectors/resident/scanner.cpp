@@ -67,9 +67,8 @@ void Scanner::scan(RowsView queries, const Scanned& scanned, QueuesView queues, 
   constexpr std::size_t kTallestTile = 128;
   const std::size_t pairs =
       std::min(most_pairs_in_launch(frame_, true), room_ / sizeof(Word) * kRowsInBlock);
-  const std::size_t turns =
-      std::min(pairs / std::min(queries.size, kQueriesThatFillDevice) / kRowsInTurn,
-               (most_turns() - 2) / 9);
+  const std::size_t turns = std::min(
+      pairs / std::min(queries.size, kQueriesThatFillDevice) / kRowsInTurn, (most_turns() - 2) / 9);
   const Blocks pieces(count_of(scanned), std::max<std::size_t>(turns, 1) * kRowsInTurn);
   for (std::size_t piece = 0; piece < pieces.count(); ++piece) {
     const Scanned some = piece_of(scanned, pieces[piece]);

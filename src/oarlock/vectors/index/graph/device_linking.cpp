@@ -52,13 +52,14 @@ class DeviceLinker {
     }
     prune(0, work_.stage("pruning"));
 
-    const IndexLists sources = group_by_key(static_cast<Index>(points_.size), [&](const auto& emit) {
-      for (Index point = 0; point < std::ssize(edges_); ++point) {
-        for (const Index other : edges_[point]) {
-          if (other != kNone) emit(other, point);
-        }
-      }
-    });
+    const IndexLists sources =
+        group_by_key(static_cast<Index>(points_.size), [&](const auto& emit) {
+          for (Index point = 0; point < std::ssize(edges_); ++point) {
+            for (const Index other : edges_[point]) {
+              if (other != kNone) emit(other, point);
+            }
+          }
+        });
     work_.stage({}).for_rows(points_.size, [&](std::size_t row) {
       const auto point = static_cast<Index>(row);
       std::fill(offers_[row].begin() + kNearestOffered, offers_[row].end(), kNone);
@@ -97,7 +98,8 @@ class DeviceLinker {
     const Scanned scanned{held_.view().slice({0, count})};
     std::optional<Clustering> clustering;
     if (count > most_compared_) clustering.emplace(cluster(count));
-    const std::size_t probes = clustering ? std::min(kListsProbed, clustering->directory.size()) : 0;
+    const std::size_t probes =
+        clustering ? std::min(kListsProbed, clustering->directory.size()) : 0;
     const std::size_t probed_rows = clustering ? probes * count / clustering->directory.size() : 0;
     constexpr std::size_t kPointsBetweenReports = std::size_t{1} << 14;
     const Blocks chunks(points_.size,

@@ -45,8 +45,7 @@ void DeviceGraph::append_edges(const Graph& graph, std::size_t level, std::size_
   }
 }
 
-DeviceGraph::DeviceGraph(Stream& stream, const Graph& graph, FloatMatrix rows,
-                         std::size_t capacity)
+DeviceGraph::DeviceGraph(Stream& stream, const Graph& graph, FloatMatrix rows, std::size_t capacity)
     : visits_at_low_effort_(mean_visits(graph, rows, kLowEffort)),
       visits_at_high_effort_(mean_visits(graph, rows, kHighEffort)),
       levels_(graph.levels_.size()),

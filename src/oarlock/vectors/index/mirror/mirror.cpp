@@ -39,20 +39,19 @@ Mirror::Mirror(std::span<const Device> gpus, const Contents& contents, std::size
   const std::size_t needed = slots + more;
   const std::size_t ample = needed + needed / 8 + 256;
   const auto fit_each = [&](std::size_t count) {
-    return std::ranges::all_of(gpus,
-                               [&](const Device& gpu) { return Shard::fits(gpu, contents, count); });
+    return std::ranges::all_of(
+        gpus, [&](const Device& gpu) { return Shard::fits(gpu, contents, count); });
   };
   const VectorIndex::Kind kind = contents.settings().kind;
   const bool is_large_scan = kind == VectorIndex::Kind::kFlat &&
                              slots * contents.settings().dimension >= kValuesWorthSharding;
-  is_sharded_ = gpus.size() > 1 && kind != VectorIndex::Kind::kGraph &&
-                (is_large_scan || !fit_each(needed));
+  is_sharded_ =
+      gpus.size() > 1 && kind != VectorIndex::Kind::kGraph && (is_large_scan || !fit_each(needed));
   capacity_ = needed;
   std::vector<Block> runs = divide(gpus);
   const std::size_t spare = ample - needed;
-  const bool has_room_to_spare = is_sharded_
-                                     ? Shard::fits(gpus.back(), contents, runs.back().count + spare)
-                                     : fit_each(ample);
+  const bool has_room_to_spare =
+      is_sharded_ ? Shard::fits(gpus.back(), contents, runs.back().count + spare) : fit_each(ample);
   const bool streams_anyway =
       kind == VectorIndex::Kind::kFlat && !Shard::fits(gpus.back(), contents, runs.back().count);
   if (has_room_to_spare || streams_anyway) {
@@ -104,16 +103,16 @@ const Shard* Mirror::whole_on(const Device& gpu) const {
 
 void Mirror::search(const Inquiry& inquiry, FloatMatrix queries, const Answers& answers,
                     const Work& work) const {
-  const Rows rows = Rows::dense({queries.data, queries.size * queries.dimension}, queries.dimension);
+  const Rows rows =
+      Rows::dense({queries.data, queries.size * queries.dimension}, queries.dimension);
   is_sharded_ ? search_shards(inquiry, rows, answers, work)
               : search_replicas(inquiry, rows, answers, work);
 }
 
 void Mirror::search_replicas(const Inquiry& inquiry, const Rows& queries, const Answers& answers,
                              const Work& work) const {
-  const Blocks shares(
-      queries.size(),
-      std::max(pieces_of(queries.size(), shards_.size()), kFewestQueriesForReplica));
+  const Blocks shares(queries.size(), std::max(pieces_of(queries.size(), shards_.size()),
+                                               kFewestQueriesForReplica));
   const std::size_t first = turn_.fetch_add(shares.count());
   side_by_side(shares.count(), work, [&](std::size_t k, const Work& own) {
     search_shard(shards_[(first + k) % shards_.size()], inquiry,

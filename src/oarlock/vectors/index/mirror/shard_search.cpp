@@ -90,9 +90,9 @@ class ShardSearch {
 
   void find(RowsView queries, QueuesView queues, std::size_t growth) {
     const bool is_approximate =
-        inquiry_.effort && (shard_.graph() != nullptr
-                                ? walk(queries, queues, *inquiry_.effort, growth)
-                                : probe(queries, queues, *inquiry_.effort, growth));
+        inquiry_.effort &&
+        (shard_.graph() != nullptr ? walk(queries, queues, *inquiry_.effort, growth)
+                                   : probe(queries, queues, *inquiry_.effort, growth));
     if (!is_approximate) return scan(queries, queues);
     const std::vector<Word> unsure = queues.unsure(stream_);
     if (unsure.empty()) return;

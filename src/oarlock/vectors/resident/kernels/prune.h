@@ -4,8 +4,8 @@
 namespace oarlock::vectors {
 
 /// A point is offered 128 different others, or NOTHING, and the dimension is a multiple of 64. Each
-/// turn measures the open candidates from the last one chosen, and takes the nearest of those in the
-/// least shadow. Shadows of a grade above `deepest` are never taken.
+/// turn measures the open candidates from the last one chosen, and takes the nearest of those in
+/// the least shadow. Shadows of a grade above `deepest` are never taken.
 inline constexpr const char* kPrune = R"(
 #define PITCH 132u
 

@@ -8,8 +8,8 @@ namespace oarlock::vectors {
 /// place before them. The queue may hold rows of other launches.
 ///
 /// If `is_ranked`, a query's plan is the bounds of `bound_blocks`, and the most promising blocks go
-/// first. Otherwise it is a list of runs of `members`: a start, a count and a key. They are taken in
-/// turn, until one is empty or its key is past the limit.
+/// first. Otherwise it is a list of runs of `members`: a start, a count and a key. They are taken
+/// in turn, until one is empty or its key is past the limit.
 inline constexpr const char* kRefine = R"(
 #define HELD 1
 #define is_known(key, high, low, previous) (skipped > 0u && \

@@ -101,7 +101,8 @@ kernel(256) void walk(const float queries[], const uint query_records[], const f
 }
 )";
 
-/// The first turn takes the first vertices of the top level. All 32 work-items find the same parent.
+/// The first turn takes the first vertices of the top level. All 32 work-items find the same
+/// parent.
 inline constexpr const char* kChooseNeighbours = R"(
       uint vertex = NOTHING;
       uint parent = NOTHING;
