@@ -7,7 +7,6 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,7 +18,7 @@ from scipy.spatial import distance
 
 import oarlock
 import oarlock.vectors as bsdb
-from gpu_support import CUDA
+from gpu_support import CUDA, environment
 
 METRICS = ("l2", "cosine", "inner_product", "l1", "hamming", "jaccard")
 RANDOM = np.random.default_rng(0)
@@ -29,10 +28,19 @@ ROWS = np.where(
 ROWS = ROWS.astype(np.float32)
 
 
-@pytest.fixture(scope="module", params=["cpu", "opencl", "vulkan", "cuda"])
+DEVICES = os.environ.get("OARLOCK_TEST_DEVICES", "cpu,opencl,vulkan").split(",")
+
+
+@pytest.fixture(scope="module", params=DEVICES)
 def device(request):
-    with mock.patch.dict(os.environ, CUDA):
-        return oarlock.Device(request.param)
+    return oarlock.Device(request.param)
+
+
+def test_the_same_on_the_stand_in_driver(python):
+    """In a process of its own, since `auto` takes the stand-in wherever it has been loaded."""
+    variables = environment(CUDA, OARLOCK_TEST_DEVICES="cuda")
+    finished = python("-m", "pytest", "--quiet", __file__, "-k", "cuda", env=variables)
+    assert finished.returncode == 0, finished.stdout
 
 
 def reference(metric, queries, rows):

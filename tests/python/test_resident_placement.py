@@ -122,10 +122,16 @@ def test_single_queries_of_many_threads_share_launches():
             k = 4 - number % 2
             np.testing.assert_array_equal(index.search(queries[number], k)[1], expected[number, :k])
 
-    device.reset_stats()
-    with ThreadPoolExecutor(16) as threads:
-        list(threads.map(search, range(64)))
-    assert device.get_stats()["total_kernel_launches"] < 63 * launches_alone
+    def search_from_threads(stage, done):
+        """The GPU counts as busy meanwhile, so the others gather, and must not wait for it."""
+        device.reset_stats()
+        with ThreadPoolExecutor(16) as threads:
+            list(threads.map(search, range(64)))
+        launches.append(device.get_stats()["total_kernel_launches"])
+
+    launches = []
+    index.search(queries[0], 4, progress=search_from_threads)
+    assert 0 < launches[0] < 63 * launches_alone
 
 
 @alone(CUDA, OARLOCK_NUM_THREADS=1)

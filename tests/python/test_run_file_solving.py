@@ -311,3 +311,71 @@ def test_bad_input_leaves_nothing(run_file, tmp_path, capsys, changes, flags, wo
     assert command(run_file, *flags) == 2
     assert words in capsys.readouterr().err
     assert sorted(tmp_path.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"SF_first": "3 3 3|3 3 3"}, "spatial filter is left out"),
+        ({"JW_last": "1d9 1 1|1d9 1 1"}, "Joachimowicz is left out"),
+        ({"scale_first": "40 1 1|40 1 1"}, "step scale is left out"),
+        ({"MQ_change": "2 2 2|2 2 2"}, "Marquardt is left out"),
+        ({"MQ_tolerance": 2}, "Marquardt is left out"),
+        ({"VH_level": 1.0001}, "Van Houten is left out"),
+        ({"bounds_lower": "3d5 1 0 0 0 0", "bounds_upper": "5d5 5d5 0 0 0 0"}, "bounds are left"),
+        ({"limits": "1,5000"}, "up to 1000"),
+    ],
+)
+def test_a_method_out_of_range_is_named_and_the_run_goes_on(run_file, changes, words):
+    def stop(_):
+        raise InterruptedError
+
+    methods = in_use("SF", "JW", "scale", "MQ", "VH", "bounds")
+    run_file.write_text(run_text(**RECORDS | changes | {"methods": methods}))
+    setup = setup_inverse_problem(load_inversion(run_file))
+    assert any(words in warning.message for warning in setup.warnings)
+    with pytest.raises(InterruptedError):
+        solve(setup, on_progress=stop)
+
+
+def test_a_model_that_changes_volume_is_not_told_to_reorder_components(tmp_path, capsys):
+    records = {"measurements": "1|80|scan.dsp", "limits": "1,1"}
+    run_file = write_set(tmp_path, MOTION[..., [1, 2, 0]], MASK, **records)
+    _, _, state = solve(setup_inverse_problem(load_inversion(run_file)))
+    assert "components_doubtful" in [warning.code for warning in state.warnings]
+
+    run_file.write_text(run_text(model=3, **records))
+    _, _, state = solve(setup_inverse_problem(load_inversion(run_file)))
+    assert "components_doubtful" not in [warning.code for warning in state.warnings]
+    assert command(run_file) == 0
+    assert "misordered" not in capsys.readouterr().err
+
+
+def test_a_start_from_results_with_some_negative_loss(run_file, tmp_path):
+    mesh = setup_inverse_problem(load_inversion(run_file)).mesh
+    shear = np.full(len(mesh.nodes), MODULUS)
+    shear[:3] = np.conj(MODULUS)
+    fields = [material_files.Field(values) for values in (shear, 1000, 1e6)]
+    material_files.write_results(tmp_path / "old", mesh, 5, fields, [(True, True)] * 3)
+    run_file.write_text(run_text(**RECORDS, initial="old.RE..0005.prop.01.mtr", limits="1,1"))
+    material, _, state = solve(setup_inverse_problem(load_inversion(run_file)))
+    assert any("at 0 in the 3 nodes" in warning.message for warning in state.warnings)
+    assert np.nanmedian(material.storage_modulus) == pytest.approx(MODULUS.real, rel=0.05)
+
+
+def test_legacy_results_that_have_gone_are_written_again(run_file, tmp_path):
+    assert command(run_file, "--sweeps", 1) == 0
+    values = {path: path.read_bytes() for path in tmp_path.glob("inv/*.mtr")}
+    for path in values:
+        path.unlink()
+    assert command(run_file, "--sweeps", 1, "--resume") == 0
+    assert values and {path: path.read_bytes() for path in values} == values
+
+
+def test_results_never_replace_the_initial_solution(run_file, tmp_path, capsys):
+    assert command(run_file, "--sweeps", 1) == 0
+    start = "inv/result.RE..0001.prop.01.mtr"
+    run_file.write_text(run_text(**RECORDS, initial=start))
+    assert command(run_file, "--overwrite") == 2
+    assert "would replace this initial solution" in capsys.readouterr().err
+    assert (tmp_path / start).exists()
