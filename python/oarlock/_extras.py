@@ -5,6 +5,7 @@ import importlib.util
 _PACKAGES = {
     "cluster": ("dask", "distributed"),
     "elastography": ("h5py", "jinja2", "matplotlib", "nibabel", "rich", "scipy"),
+    "serve": ("duckdb", "mcp", "pyarrow", "sqlglot"),
     "vectors": ("pyarrow", "scipy", "sklearn"),
 }
 

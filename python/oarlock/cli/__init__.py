@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import oarlock
 from oarlock._extras import MissingExtraError
 from oarlock._output import describe_error
-from oarlock.cli import _devices, _exit, _index, _invert, _phantom, _solve, _study
+from oarlock.cli import _devices, _exit, _index, _invert, _phantom, _serve, _solve, _study
 
 __all__ = ["main"]
 
@@ -22,6 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _index.add_command(commands)
     _invert.add_command(commands)
     _phantom.add_command(commands)
+    _serve.add_command(commands)
     _solve.add_command(commands)
     _study.add_command(commands)
     options = parser.parse_args(arguments)

@@ -11,6 +11,12 @@ def thread_count(text: str) -> int:
     return int(text)
 
 
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
 def printable(path: object) -> str:
     """A path may hold bytes that standard output cannot encode."""
     encoding = sys.stdout.encoding or "utf-8"

@@ -23,12 +23,6 @@ if TYPE_CHECKING:
 _FILES = "a .npy, .fvecs, .bvecs or Parquet file"
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
-
-
 def _add_shared(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--column", metavar="NAME", help="Parquet's column of vectors (default: the only one)")
@@ -66,11 +60,11 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     search = actions.add_parser("search", help="find each query's nearest", allow_abbrev=False)
     search.add_argument("index", metavar="INDEX", type=Path)
     search.add_argument("queries", metavar="QUERIES", type=Path, help=_FILES)
-    search.add_argument("-k", type=_positive, default=10, help="results a query (default: 10)")
+    search.add_argument("-k", type=_arguments.positive, default=10, help="results a query (default: 10)")
     search.add_argument(
         "--effort",
         metavar="N",
-        type=_positive,
+        type=_arguments.positive,
         help="candidates in a graph, or lists to probe (default: for a recall near 0.95)",
     )
     search.add_argument(

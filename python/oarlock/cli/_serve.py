@@ -1,0 +1,158 @@
+"""``oarlock serve`` and ``oarlock mcp``: a folder of tables, over Flight SQL or MCP."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import oarlock
+from oarlock._extras import require_extra
+from oarlock.cli import _arguments, _exit
+
+if TYPE_CHECKING:
+    from oarlock.serve._lifetime import Lifetime
+    from oarlock.serve._sql.database import Database
+
+
+def _amount(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+def _add_shared(parser: argparse.ArgumentParser, megabytes: int) -> None:
+    add = parser.add_argument
+    add("folder", metavar="FOLDER", type=Path, help="the folder of tables; it is made if absent")
+    add(
+        "--device",
+        help="a device, or a pool such as cuda:0,cuda:1"
+        " (default: OARLOCK_DEVICE or BSDB_GPU_DEVICE, or else cpu)",
+    )
+    add("--threads", metavar="N", type=_arguments.thread_count, help="(default: all cores)")
+    add(
+        "--max-k",
+        metavar="N",
+        type=_arguments.positive,
+        default=10_000,
+        help="the most nearest rows that a query may ask for (default: 10000)",
+    )
+    add(
+        "--max-mb",
+        metavar="MIB",
+        type=_amount,
+        default=megabytes,
+        help=f"the largest request, and the largest result (default: {megabytes})",
+    )
+    add(
+        "--timeout",
+        metavar="SECONDS",
+        type=_amount,
+        default=60,
+        help="the longest that a query may run (default: 60)",
+    )
+
+
+def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    summary = "serve a folder of tables to Model Context Protocol clients, on standard input"
+    parser = commands.add_parser(
+        "mcp", help=summary, description=f"S{summary[1:]}.", allow_abbrev=False
+    )
+    parser.add_argument(
+        "--readwrite-schemas",
+        metavar="A,B",
+        default="scratch",
+        help="the only schemas that may be changed (default: scratch)",
+    )
+    _add_shared(parser, megabytes=16)
+    parser.set_defaults(run=_run_mcp)
+
+    summary = "serve a folder of tables over Arrow Flight SQL"
+    parser = commands.add_parser(
+        "serve", help=summary, description=f"S{summary[1:]}.", allow_abbrev=False
+    )
+    add = parser.add_argument
+    add(
+        "--host",
+        default=os.environ.get("BSDB_FLIGHT_BIND") or "127.0.0.1",
+        help="any but a loopback address needs a token (default: 127.0.0.1)",
+    )
+    add(
+        "--port",
+        metavar="P",
+        type=_port,
+        default=os.environ.get("BSDB_FLIGHT_PORT") or "50051",
+        help="0 takes a free one (default: 50051)",
+    )
+    add(
+        "--token-file",
+        metavar="FILE",
+        type=Path,
+        help="holds the token that clients must send (default: the variable BSDB_API_KEY)",
+    )
+    add("--tls-cert", metavar="FILE", type=Path, help="the server's certificates, in PEM form")
+    add("--tls-key", metavar="FILE", type=Path, help="their private key")
+    _add_shared(parser, megabytes=1024)
+    parser.set_defaults(run=_run_flight)
+
+
+def _token(path: Path | None) -> str | None:
+    if path is not None:
+        token = path.read_text("utf-8-sig", "replace").strip()
+    elif not (token := os.environ.get("BSDB_API_KEY", "").strip()):
+        is_required = os.environ.get("BSDB_AUTH_REQUIRED", "").lower() in ("true", "1")
+        if is_required or os.environ.get("BSDB_JWT_SECRET"):
+            raise ValueError(
+                "BSDB_AUTH_REQUIRED or BSDB_JWT_SECRET asks for authentication, which here needs"
+                " a token: set BSDB_API_KEY, or pass --token-file"
+            )
+        return None
+    if not (token and token.isascii() and token.isprintable()):
+        raise ValueError(f"{path or 'BSDB_API_KEY'}: a token is one line of ASCII, and not empty")
+    return token
+
+
+def _open(options: argparse.Namespace) -> tuple[Database, Lifetime]:
+    from oarlock.serve._lifetime import Lifetime, choose_device
+    from oarlock.serve._requests import Limits
+
+    if options.threads is not None:
+        oarlock.set_num_threads(options.threads)
+    limits = Limits(options.max_mb * 2**20, options.max_k, options.timeout)
+    lifetime = Lifetime()
+    return lifetime.open(options.folder, choose_device(options.device), limits), lifetime
+
+
+def _run_flight(options: argparse.Namespace) -> int:
+    require_extra("serve")
+    from oarlock.serve._flight.running import Listener, serve_flight
+
+    host, token = options.host.strip("[]"), _token(options.token_file)
+    listener = Listener(host, options.port, token, options.tls_cert, options.tls_key)
+    listener.require_free()
+    database, lifetime = _open(options)
+    serve_flight(database, listener, lifetime)
+    return _exit.SUCCESS
+
+
+def _run_mcp(options: argparse.Namespace) -> int:
+    require_extra("serve")
+    from oarlock.serve._mcp.server import serve_mcp
+    from oarlock.serve._store.names import checked_name
+
+    names = filter(None, map(str.strip, options.readwrite_schemas.split(",")))
+    writable = frozenset(checked_name(each, "a schema").lower() for each in names)
+    database, lifetime = _open(options)
+    serve_mcp(database, writable, lifetime)
+    return _exit.SUCCESS

@@ -1,0 +1,127 @@
+"""Offers the tools, and each table as a resource, on standard input and output."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from urllib.parse import quote
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ResourceError, ToolError
+from mcp.types import Resource, ToolAnnotations
+
+import oarlock
+from oarlock.serve._errors import StoppedError
+from oarlock.serve._lifetime import Lifetime
+from oarlock.serve._log import explain_failure, log, log_request, quoted
+from oarlock.serve._mcp.tools import Tools
+from oarlock.serve._sql.database import Database
+
+_ADDRESS = "oarlock://tables/{schema}/{table}"
+_JSON = "application/json"
+_SECONDS_TO_REPLY = 0.1  # for the SDK to write out the last results
+
+
+class _Server(MCPServer[None]):
+    def __init__(self, database: Database, writable: frozenset[str]) -> None:
+        advice = (
+            "Tables of vectors and other columns, searched by SQL. The schemas that may be changed:"
+            f" {', '.join(sorted(writable)) or 'none'}."
+        )
+        super().__init__(
+            "oarlock", instructions=advice, version=oarlock.__version__, log_level="WARNING"
+        )
+        self._database = database
+        self._running = 0
+        self._is_draining = False
+        self._changed = threading.Condition()
+        tools = Tools(database, writable)
+        readers = (tools.list_graph_tables, tools.describe_table, tools.vector_search)
+        for tool in (*readers, tools.execute_sql, tools.create_scratch_table, tools.ingest_records):
+            self.add_tool(
+                self._served(tool, ToolError),
+                description=inspect.getdoc(tool),
+                annotations=ToolAnnotations(read_only_hint=tool in readers, open_world_hint=False),
+                structured_output=False,
+            )
+
+        def table_columns(schema: str, table: str) -> str:
+            """A table's columns and indexes."""
+            return tools.describe_table(f"{schema}.{table}")
+
+        self.resource(_ADDRESS, mime_type=_JSON)(self._served(table_columns, ResourceError))
+
+    async def list_resources(self) -> list[Resource]:
+        return [
+            Resource(
+                uri=_ADDRESS.format(schema=quote(name.schema), table=quote(name.table)),
+                name=str(name),
+                mime_type=_JSON,
+            )
+            for name in (each.name for each in self._database.folder.tables())
+        ]
+
+    @contextlib.contextmanager
+    def _counted(self) -> Iterator[None]:
+        with self._changed:
+            if self._is_draining:
+                raise StoppedError("the server is stopping")
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._changed.notify_all()
+
+    def drain(self) -> None:
+        with self._changed:
+            self._is_draining = True
+            self._changed.wait_for(lambda: self._running == 0)
+        time.sleep(_SECONDS_TO_REPLY)
+
+    def _served(self, tool: Callable[..., str], failure: type[Exception]) -> Callable[..., str]:
+        @functools.wraps(tool)
+        def call(**arguments: object) -> str:
+            started = time.monotonic()
+            what = f"{tool.__name__} {arguments.get('query') or arguments.get('table_name') or ''}"
+            try:
+                with self._counted():
+                    self._database.limits.require_size(len(json.dumps(arguments)), "the request")
+                    text = tool(**arguments)
+            except Exception as error:
+                message = explain_failure(error)
+                log_request("mcp", started, what.strip(), f"error {quoted(message)}")
+                raise failure(message) from None
+            log_request("mcp", started, what.strip(), f"{len(text.splitlines())} lines")
+            return text
+
+        return call
+
+
+def serve_mcp(database: Database, writable: frozenset[str], lifetime: Lifetime) -> None:
+    """Serves until standard input ends or a signal comes."""
+    server = _Server(database, writable)
+
+    def run() -> None:
+        try:
+            server.run("stdio")
+        except Exception as error:
+            log(f"the connection has failed: {error!r}")
+        finally:
+            lifetime.end()
+
+    serving = threading.Thread(target=run, daemon=True)
+    serving.start()
+    lifetime.wait(float("inf"))
+    closer = threading.Thread(target=server.drain, daemon=True)
+    closer.start()
+    lifetime.finish(closer, database)
+    if serving.is_alive():
+        os._exit(0)  # nothing can stop the SDK's read of standard input

@@ -1,0 +1,179 @@
+"""The file that says which tables a folder has. Replacing it commits every change of structure."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import json
+import os
+import re
+import shutil
+import threading
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from oarlock._output import replace_file
+from oarlock.serve._store.files import sync
+from oarlock.serve._store.names import STANDING_SCHEMAS, TableName
+
+VERSION = 1
+_FORMAT = "oarlock tables"
+_CATALOG = "catalog.json"
+_LOCK = "lock"
+_OWN_NAME = re.compile(r"[0-9a-f]{16}")
+
+
+def new_name() -> str:
+    return os.urandom(8).hex()
+
+
+@dataclass(frozen=True)
+class IndexRecord:
+    name: str
+    column: str
+    method: str
+    metric: str
+    file: str = ""
+    end_key: int = 0  # the file knows no row from this key on
+
+
+@dataclass(frozen=True)
+class TableRecord:
+    name: TableName
+    directory: str
+    primary_key: str | None = None
+    end_key: int = 0
+    indexes: tuple[IndexRecord, ...] = ()
+
+
+def _table_record(entry: dict[str, Any]) -> TableRecord:
+    indexes = tuple(IndexRecord(**each) for each in entry["indexes"])
+    record = TableRecord(**entry | {"name": TableName(**entry["name"]), "indexes": indexes})
+    for name in (record.directory, *(each.file for each in indexes)):
+        if not _OWN_NAME.fullmatch(name):
+            raise ValueError(f"{name!r} is not the name of one of its files")
+    return record
+
+
+class Catalog:
+    """Holds the folder's lock, which the system frees however the process ends."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.schemas: tuple[str, ...] = STANDING_SCHEMAS
+        self.tables: dict[tuple[str, str], TableRecord] = {}
+        self._mutex = threading.Lock()
+        self._is_in_doubt = False
+        self._require_ours()
+        self._lock = (folder / _LOCK).open("a+")
+        try:
+            self._take_lock()
+            if (folder / _CATALOG).exists():
+                self._read()
+            else:
+                self._write(self.schemas, {})
+                sync(folder.resolve().parent)
+            (folder / "tables").mkdir(exist_ok=True)
+            sync(folder)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._lock.close()
+
+    def _require_ours(self) -> None:
+        if self.folder.exists() and not self.folder.is_dir():
+            raise OSError(errno.ENOTDIR, "is a file, not a folder", str(self.folder))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        names = {each.name for each in self.folder.iterdir() if not each.name.startswith(".")}
+        if _CATALOG not in names and names - {_LOCK, "lost+found"}:
+            raise ValueError(
+                f"{self.folder}: it has files but no {_CATALOG}, so it is not a folder of tables."
+                " Name a new or empty folder"
+            )
+
+    def _take_lock(self) -> None:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._lock.seek(0)
+            raise ValueError(
+                f"{self.folder}: another server (process {self._lock.read(20).strip() or '?'})"
+                " has it open, and a folder has one writer at a time"
+            ) from None
+        self._lock.truncate(0)
+        print(os.getpid(), file=self._lock, flush=True)
+
+    def _read(self) -> None:
+        path = self.folder / _CATALOG
+        try:
+            content = json.loads(path.read_bytes())
+            if content["format"] != _FORMAT:
+                raise ValueError(f"its format is {content['format']!r}")
+            if content["version"] == VERSION:
+                self.schemas = tuple(content["schemas"])
+                self.tables = {each.name.key: each for each in map(_table_record, content["tables"])}
+                return
+        except (ValueError, KeyError, TypeError) as error:
+            raise ValueError(f"{path}: it is damaged, or is not oarlock's: {error}") from None
+        raise ValueError(
+            f"{path}: the folder has format version {content['version']}, but this release of"
+            f" oarlock reads version {VERSION}"
+        )
+
+    def _write(self, schemas: tuple[str, ...], tables: dict[tuple[str, str], TableRecord]) -> None:
+        self.require_certain()
+        listed = [asdict(each) for each in tables.values()]
+        content = {"format": _FORMAT, "version": VERSION, "schemas": schemas, "tables": listed}
+        replace_file(self.folder / _CATALOG, json.dumps(content, indent=1))
+        try:
+            sync(self.folder)
+        except OSError:
+            self._is_in_doubt = True
+            raise
+        self.schemas, self.tables = schemas, tables
+
+    def require_certain(self) -> None:
+        """After a failed sync, either catalog may survive, so no write could be promised."""
+        if self._is_in_doubt:
+            raise OSError(errno.EIO, "the disk has failed a write; restart the server")
+
+    def find_schema(self, name: str) -> str | None:
+        return next((each for each in self.schemas if each.lower() == name.lower()), None)
+
+    def set_schemas(self, schemas: tuple[str, ...]) -> None:
+        with self._mutex:
+            self._write(schemas, self.tables)
+
+    def put(self, record: TableRecord) -> None:
+        with self._mutex:
+            added = () if self.find_schema(record.name.schema) else (record.name.schema,)
+            self._write(self.schemas + added, self.tables | {record.name.key: record})
+
+    def remove(self, name: TableName) -> None:
+        with self._mutex:
+            self._write(self.schemas, {k: v for k, v in self.tables.items() if k != name.key})
+
+    def path_of(self, directory: str) -> Path:
+        return self.folder / "tables" / directory
+
+    def discard(self, path: Path) -> None:
+        """Deletes what the catalog does not name. Readers keep whatever they have mapped."""
+        if self._is_in_doubt:
+            return
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+    def sweep(self) -> None:
+        """Deletes what a crash has left behind."""
+        named = {each.directory for each in self.tables.values()}
+        named |= {index.file for each in self.tables.values() for index in each.indexes}
+        for pattern in ("tables/*/*", "tables/*", ".oarlock-*"):
+            for path in list(self.folder.glob(pattern)):
+                is_ours = _OWN_NAME.fullmatch(path.stem) or path.match(".oarlock-*.tmp")
+                if is_ours and path.stem not in named:
+                    self.discard(path)

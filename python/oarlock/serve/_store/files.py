@@ -1,0 +1,103 @@
+"""The files that hold a table's rows. They are written once, and then mapped into memory."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from oarlock.serve._store.columns import from_matrix, is_vector
+from oarlock.serve._store.segments import KEY, Rows, Segment, joined
+from oarlock.vectors._search_inputs import Progress
+
+JOURNAL = "journal"
+_OTHER_COLUMNS = "columns.arrow"
+_SEGMENT_BYTES = 256 * 2**20  # bounds the memory that writing takes
+
+
+def sync(path: Path) -> None:
+    """Puts a file, or a folder's list of names, on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def vectors_path(directory: Path, schema: Any, column: str) -> Path:
+    return directory / f"vectors-{schema.names.index(column)}.npy"
+
+
+def _regrouped(rows: Rows) -> Iterator[Segment]:
+    group: list[Segment] = []
+    size = 0.0
+    for segment in (each for each in rows.segments if each.count):
+        living_size = segment.size * segment.count / len(segment.keys)
+        if group and size + living_size > _SEGMENT_BYTES:
+            yield joined(group)
+            group, size = [], 0.0
+        group.append(segment)
+        size += living_size
+    if group:
+        yield joined(group)
+
+
+def write_rows(directory: Path, rows: Rows, progress: Progress) -> None:
+    """Makes the directory, with the living rows and an empty journal, and puts it on the disk."""
+    directory.mkdir()
+    others = [field for field in rows.schema if not is_vector(field.type)]
+    described = {"schema": base64.b64encode(rows.schema.serialize())}
+    schema = pa.schema([pa.field(KEY, pa.int64()), *others], described)
+    with contextlib.ExitStack() as stack:
+        vector_files: dict[str, BinaryIO] = {}
+        for field in (each for each in rows.schema if is_vector(each.type)):
+            path = vectors_path(directory, rows.schema, field.name)
+            vector_files[field.name] = file = stack.enter_context(path.open("xb"))
+            shape = (len(rows), field.type.list_size)
+            head = {"descr": "<f4", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, head)
+        file = stack.enter_context((directory / _OTHER_COLUMNS).open("xb"))
+        writer = stack.enter_context(pa.ipc.new_file(file, schema))
+        written = 0
+        for segment in _regrouped(rows):
+            progress("writing rows", written / len(rows))
+            columns = [segment.batch.column(field.name) for field in others]
+            writer.write_batch(pa.record_batch([segment.keys, *columns], schema))
+            for column, file in vector_files.items():
+                file.write(segment.matrix(column).data)
+            written += len(segment.keys)
+    (directory / JOURNAL).touch()
+    for path in (*directory.iterdir(), directory, directory.parent):
+        sync(path)
+
+
+def map_rows(directory: Path) -> Rows:
+    with pa.memory_map(os.fsencode(directory / _OTHER_COLUMNS)) as file:
+        reader = pa.ipc.open_file(file)
+        batches = [reader.get_batch(number) for number in range(reader.num_record_batches)]
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(reader.schema.metadata[b"schema"])))
+    matrices = {}
+    for field in (each for each in schema if is_vector(each.type)):
+        path = vectors_path(directory, schema, field.name)
+        matrices[field.name] = matrix = np.asarray(np.load(path, mmap_mode="r"))
+        shape = (sum(map(len, batches)), field.type.list_size)
+        if (matrix.shape, matrix.dtype) != (shape, np.float32):
+            raise ValueError(f"{path.name} does not hold {shape[0]:,} vectors of {shape[1]}")
+    segments, start = [], 0
+    for batch in batches:
+        batch.validate(full=True)
+        part = slice(start, start + len(batch))
+        columns = [
+            from_matrix(matrices[name][part]) if name in matrices else batch.column(name)
+            for name in schema.names
+        ]
+        keys = batch.column(KEY).to_numpy()
+        segments.append(Segment(keys, pa.record_batch(columns, schema), is_stored=True))
+        start = part.stop
+    return Rows(schema, tuple(segments))

@@ -1,0 +1,190 @@
+"""An index with one shard for each file of a partitioned Parquet data set."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from dask.utils import natural_sort_key
+from numpy.typing import NDArray
+
+from oarlock._extras import require_extra
+from oarlock.vectors._calls import DeviceLike
+from oarlock.vectors._indexes import INDEX_CLASSES, FlatIndex, Index
+from oarlock.vectors._merging import merge_neighbours
+from oarlock.vectors._scheduling import compute, constant, device_name, persist, task
+from oarlock.vectors._search_inputs import Neighbours, host_rows, id_array, whole_number
+
+_RESULTS_JOINED = 8  # by one task
+_BYTES_PER_VALUE = 8  # in an index, roughly
+
+
+@dataclass
+class _Shard:
+    index: Index
+    ids: NDArray[np.int64]  # in order
+
+    def __sizeof__(self) -> int:
+        """It tells Dask to bring the queries here, and not this to the queries."""
+        return len(self.index) * self.index.dim * _BYTES_PER_VALUE
+
+
+@contextlib.contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _files(source: Path) -> list[Path]:
+    """In the order of Dask's partitions. Names that start with _ or a dot are not data."""
+    if not source.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(source))
+    if source.is_file():
+        return [source]
+    names = (each.relative_to(source) for each in source.rglob("*") if each.is_file())
+    kept = [str(each) for each in names if not any(p.startswith(("_", ".")) for p in each.parts)]
+    return [source / each for each in sorted(kept, key=natural_sort_key)]
+
+
+def _row_count(path: Path) -> int:
+    import pyarrow.parquet
+
+    with _blaming(path), path.open("rb") as file:
+        return int(pyarrow.parquet.read_metadata(file).num_rows)
+
+
+def _build(path: Path, first_row: int, options: dict[str, Any]) -> _Shard:
+    from oarlock.vectors._parquet import read_parquet
+
+    with _blaming(path):
+        rows, ids = read_parquet(path, options["column"], options["id_column"])
+        ids = np.arange(first_row, first_row + len(rows)) if ids is None else ids
+        index = INDEX_CLASSES[options["kind"]](rows.shape[1], options["metric"], options["device"])
+        index.add(rows, ids)
+    return _Shard(index, np.sort(ids).astype(np.int64))
+
+
+def _summary(shard: _Shard) -> tuple[int, int, int]:
+    return shard.index.dim, int(shard.ids[0]), int(shard.ids[-1])
+
+
+def _ids(shard: _Shard) -> NDArray[np.int64]:
+    return shard.ids
+
+
+def _search(shard: _Shard, queries: Any, k: int, effort: int | None, allow: Any) -> Neighbours:
+    return shard.index.search(queries, k, effort, allow)
+
+
+def _merged(k: int, *parts: Neighbours) -> Neighbours:
+    return merge_neighbours(parts, k)
+
+
+class ShardedIndex:
+    """Builds an index of each Parquet file under ``source``, and keeps it in a worker's memory.
+
+    With ``kind="flat"``, results are those of one `FlatIndex` of all rows. If a worker is lost, Dask
+    builds its shards again from their files, which must therefore not change.
+
+    Args:
+        source: A folder, or one file, that the workers see at the same path.
+        kind: ``flat``, ``ivf`` or ``graph``.
+        metric: ``l2``, ``cosine`` or ``inner_product``.
+        device: What each worker opens for itself. By default it takes its own.
+        column: That of the vectors. By default, the only one that holds lists of numbers.
+        id_column: That of the ids. By default they are row numbers, counted through the files.
+        client: A ``distributed.Client``.
+
+    Raises:
+        ValueError: With the file, for one that is damaged, a wrong dimension or a repeated id.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str],
+        kind: str = "flat",
+        metric: str = "l2",
+        device: DeviceLike = None,
+        *,
+        column: str | None = None,
+        id_column: str | None = None,
+        client: Any = None,
+    ) -> None:
+        require_extra("vectors", "pyarrow")
+        if kind not in INDEX_CLASSES:
+            raise ValueError(f"kind must be one of {', '.join(INDEX_CLASSES)}, not {kind!r}")
+        self._metric = FlatIndex(1, metric, "cpu").metric
+        if self._metric in ("hamming", "jaccard"):
+            raise ValueError(f"metric must be l2, cosine or inner_product, not {metric!r}")
+        self._client = client
+        files = _files(Path(source).absolute())
+        counts = compute([task(_row_count, each) for each in files], client)
+        self._size: int = sum(counts)
+        if self._size == 0:
+            raise ValueError(f"{source}: it has no Parquet file with rows")
+        options = {"kind": kind, "metric": metric, "device": device_name(device)}
+        options |= {"column": column, "id_column": id_column}
+        starts = np.cumsum([0, *counts]).tolist()
+        parts = {file: n for file, n, count in zip(files, starts, counts, strict=False) if count}
+        self._shards = persist([task(_build, *each, options) for each in parts.items()], client)
+        self._dim = self._checked_dimension(list(parts))
+
+    def _checked_dimension(self, files: list[Path]) -> int:
+        """Also checks that no id is in two shards."""
+        summaries = compute([task(_summary, each) for each in self._shards], self._client)
+        dimensions = [each[0] for each in summaries]
+        for file, dimension in zip(files, dimensions, strict=True):
+            if dimension != dimensions[0]:
+                raise ValueError(
+                    f"{file}: its vectors have {dimension} values,"
+                    f" but those of {files[0]} have {dimensions[0]}"
+                )
+        spans = np.array(sorted(each[1:] for each in summaries))
+        if (spans[1:, 0] <= spans[:-1, 1]).any():
+            ids = compute([task(_ids, each) for each in self._shards], self._client)
+            ordered = np.sort(np.concatenate(ids))
+            for repeated in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
+                holders = [str(f) for f, each in zip(files, ids, strict=True) if repeated in each]
+                raise ValueError(f"the id {repeated} is in both {holders[0]} and {holders[1]}")
+        return int(dimensions[0])
+
+    @property
+    def dim(self) -> int:
+        return self._dim
+
+    @property
+    def metric(self) -> str:
+        return self._metric
+
+    def __len__(self) -> int:
+        return self._size
+
+    def search(
+        self, queries: object, k: int, effort: int | None = None, allow: object = None
+    ) -> Neighbours:
+        """As `FlatIndex.search`. Every shard is searched, each with that ``effort``."""
+        rows, _ = host_rows(queries, "queries", self._dim)
+        k = whole_number(k, "k", 1)
+        effort = None if effort is None else whole_number(effort, "effort", 1)
+        allowed = None if allow is None else id_array(allow, "allow", drops_impossible=True)
+        asked, allowed = constant(rows), constant(allowed)
+        tasks = [task(_search, each, asked, k, effort, allowed) for each in self._shards]
+        while len(tasks) > 1:
+            starts = range(0, len(tasks), _RESULTS_JOINED)
+            tasks = [task(_merged, k, *tasks[start : start + _RESULTS_JOINED]) for start in starts]
+        distances, ids = compute(tasks, self._client)[0]
+        return distances, ids
+
+    def __repr__(self) -> str:
+        return (
+            f"<ShardedIndex of {len(self)} rows in {len(self._shards)} shards,"
+            f" dim={self.dim}, metric={self.metric!r}>"
+        )
