@@ -21,6 +21,8 @@ import inversion_device_suites
 import nl_suites
 import optimize_suites
 import run_file_suites
+import server_stress_suites
+import server_suites
 from measuring import NotMeasurableError, Result, Settings
 
 SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
@@ -34,6 +36,9 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "graph": index_suites.measure_graph,
     "graph-scaling": index_suites.measure_graph_scaling,
     "index-memory": index_suites.measure_index_memory,
+    "flight": server_suites.measure_flight,
+    "server-kills": server_stress_suites.measure_kills,
+    "server-mixed": server_stress_suites.measure_mixed,
     "chain": optimize_suites.measure_chain,
     "scaling": optimize_suites.measure_scaling,
     "start": optimize_suites.measure_start,

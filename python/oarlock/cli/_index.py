@@ -60,7 +60,9 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     search = actions.add_parser("search", help="find each query's nearest", allow_abbrev=False)
     search.add_argument("index", metavar="INDEX", type=Path)
     search.add_argument("queries", metavar="QUERIES", type=Path, help=_FILES)
-    search.add_argument("-k", type=_arguments.positive, default=10, help="results a query (default: 10)")
+    search.add_argument(
+        "-k", type=_arguments.positive, default=10, help="results a query (default: 10)"
+    )
     search.add_argument(
         "--effort",
         metavar="N",

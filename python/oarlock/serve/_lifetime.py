@@ -48,7 +48,9 @@ class Lifetime:
     def open(self, path: Path, device: oarlock.Device | None, limits: Limits) -> Database:
         database = Database(path, device, limits)
         self._is_open = True
-        name = device.name if device else ",".join(oarlock.gpu_device_pool()) or oarlock.gpu_device()
+        name = (
+            device.name if device else ",".join(oarlock.gpu_device_pool()) or oarlock.gpu_device()
+        )
         log(f"opened {path}, with {len(database.folder.tables())} tables, on {name}")
         return database
 

@@ -97,8 +97,8 @@ class _Blocks:
         shared = constant(centroids)
         tasks = [task(_farthest, b, shared, self._device, n, count) for b, n, _ in self._blocks]
         distances, rows = map(np.concatenate, zip(*compute(tasks, self._client), strict=True))
-        order = np.argsort(-distances, kind="stable")[: min(count, np.count_nonzero(distances))]
-        return np.unique(rows[order], axis=0)
+        order = np.argsort(-distances, kind="stable")[:count]
+        return np.unique(rows[order[distances[order] > 0]], axis=0)
 
     def tally_with_none_empty(self, centroids: NDArray[np.float32]) -> _Tally:
         """Moves each centroid that has no rows to a row that is far from all."""
@@ -156,7 +156,9 @@ def kmeans(
 
     report("choosing seeds", 0.0)
     size = min(max(_SAMPLE_PER_CLUSTER * k, _LEAST_SAMPLE), len(rows))
-    sample = blocks.take(np.sort(np.random.default_rng(seed).choice(len(rows), size, replace=False)))
+    sample = blocks.take(
+        np.sort(np.random.default_rng(seed).choice(len(rows), size, replace=False))
+    )
     centroids = _kmeans.kmeans(sample, k, 0, seed, "cpu")[0].copy()
     tally = blocks.tally_with_none_empty(centroids)
     for iteration in range(max_iters):

@@ -91,8 +91,8 @@ def _merged(k: int, *parts: Neighbours) -> Neighbours:
 class ShardedIndex:
     """Builds an index of each Parquet file under ``source``, and keeps it in a worker's memory.
 
-    With ``kind="flat"``, results are those of one `FlatIndex` of all rows. If a worker is lost, Dask
-    builds its shards again from their files, which must therefore not change.
+    With ``kind="flat"``, results are those of one `FlatIndex` of all rows. If a worker is lost,
+    Dask builds its shards again from their files, which must therefore not change.
 
     Args:
         source: A folder, or one file, that the workers see at the same path.

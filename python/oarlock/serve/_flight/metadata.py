@@ -45,7 +45,9 @@ def _text(name: str, nullable: bool = False) -> Any:
 
 def _table(rows: list[tuple[object, ...]], *fields: Any) -> Any:
     schema = pa.schema(fields)
-    return pa.Table.from_pylist([dict(zip(schema.names, row, strict=False)) for row in rows], schema)
+    return pa.Table.from_pylist(
+        [dict(zip(schema.names, row, strict=False)) for row in rows], schema
+    )
 
 
 def _is_like(name: str, command: Any, field: str) -> bool:
@@ -61,7 +63,9 @@ def _is_in_schema(name: str, command: Any) -> bool:
 
 def _schemas(folder: Folder, command: Any) -> Any:
     names = [each for each in folder.schemas() if _is_in_schema(each, command)]
-    return _table([(CATALOG, n) for n in names], _text("catalog_name", True), _text("db_schema_name"))
+    return _table(
+        [(CATALOG, n) for n in names], _text("catalog_name", True), _text("db_schema_name")
+    )
 
 
 def _tables(folder: Folder, command: Any) -> Any:

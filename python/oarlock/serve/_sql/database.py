@@ -62,7 +62,9 @@ class Database:
         self.folder.close()
         self._engine.close()
 
-    def request(self, session: Session, is_abandoned: Callable[[], bool] = lambda: False) -> Request:
+    def request(
+        self, session: Session, is_abandoned: Callable[[], bool] = lambda: False
+    ) -> Request:
         return Request(self.limits, session, self.stopping, is_abandoned)
 
     def reading(self, request: Request, parameters: Any = None) -> Reading:

@@ -15,7 +15,6 @@ from oarlock.serve._sql.queries import run_query
 from oarlock.serve._sql.reading import Reading
 from oarlock.serve._sql.statement import reference_of, require_only
 from oarlock.serve._store.catalog import IndexRecord
-from oarlock.serve._store.columns import MOST_DIMENSIONS
 from oarlock.serve._store.folder import IfExists
 from oarlock.serve._store.indexes import METHODS
 from oarlock.serve._store.names import TableName
@@ -81,7 +80,10 @@ def _create_table(reading: Reading, tree: exp.Create) -> int:
     if is_declared:
         rows, primary_key = _declared_columns(reading, tree.this)
     else:
-        rows, primary_key = run_query(reading, tree.expression, match_nearest(tree.expression)), None
+        rows, primary_key = (
+            run_query(reading, tree.expression, match_nearest(tree.expression)),
+            None,
+        )
     if_exists = IfExists.KEEP if tree.args.get("exists") else IfExists.FAIL
     if_exists = IfExists.REPLACE if tree.args.get("replace") else if_exists
     return reading.folder.create_table(name, rows, if_exists, reading.request.report, primary_key)

@@ -19,7 +19,7 @@ from oarlock.vectors._calls import DeviceLike
 
 _POLL_SECONDS = 0.1
 _ROWS_IN_BATCH = 2048
-_CONFINED = {
+_CONFINED: dict[str, Any] = {
     "allow_community_extensions": False,
     "allow_persistent_secrets": False,
     "autoinstall_known_extensions": False,

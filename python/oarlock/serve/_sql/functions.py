@@ -31,16 +31,16 @@ def _distances(device: DeviceLike, metrics: Any, first: Any, second: Any) -> Any
         return pa.array([], pa.float32())
     a, b = to_matrix(first, "a distance's left side"), to_matrix(second, "a distance's right side")
     if a.shape != b.shape:
-        raise RequestError(
-            f"a distance has vectors of {a.shape[1]} and of {b.shape[1]} dimensions"
-        )
+        raise RequestError(f"a distance has vectors of {a.shape[1]} and of {b.shape[1]} dimensions")
     # One side is mostly a constant, or the same over a run of rows.
     left, right = (np.flatnonzero((each[1:] != each[:-1]).any(axis=1)) + 1 for each in (a, b))
     queries, rows, breaks = (a, b, left) if len(left) < len(right) else (b, a, right)
     found = np.empty(len(a), np.float32)
     metric = metrics[0].as_py()
     for start, end in zip([0, *breaks], [*breaks, len(a)], strict=True):
-        found[start:end] = vectors.cdist(queries[start : start + 1], rows[start:end], metric, device)
+        found[start:end] = vectors.cdist(
+            queries[start : start + 1], rows[start:end], metric, device
+        )
     return pa.array(found)
 
 

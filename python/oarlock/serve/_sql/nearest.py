@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from oarlock.serve._errors import RequestError
-from oarlock.serve._store.columns import MOST_DIMENSIONS
 from oarlock.serve._sql.dialect import is_distance
 from oarlock.serve._sql.statement import Reference, parameter_of, reference_of
+from oarlock.serve._store.columns import MOST_DIMENSIONS
 
 _CLAUSES = {"expressions", "from_", "where", "order", "limit", "offset", "with_"}
 _MANY_ROWS = (exp.AggFunc, exp.Window, exp.Explode, exp.Unnest)
@@ -153,9 +153,17 @@ def match_nearest(select: exp.Expr) -> Nearest | None:
     reference = reference_of(table)
     if reference is None or clauses.keys() - _CLAUSES or table.alias_column_names:
         return None
-    if any(value for name, value in table.args.items() if name not in ("this", "db", "catalog", "alias")):
+    if any(
+        value
+        for name, value in table.args.items()
+        if name not in ("this", "db", "catalog", "alias")
+    ):
         return None
-    if not isinstance(limit, exp.Limit) or limit.args.get("limit_options") or limit.args.get("offset"):
+    if (
+        not isinstance(limit, exp.Limit)
+        or limit.args.get("limit_options")
+        or limit.args.get("offset")
+    ):
         return None
     computed = (*select.expressions, clauses["order"])
     if any(isinstance(each, _MANY_ROWS) for node in computed for each in _own_nodes(node)):

@@ -113,7 +113,9 @@ class Reading:
             else:
                 _translate_vectors(node)
         try:
-            sql = query.sql("duckdb", copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
+            sql = query.sql(
+                "duckdb", copy=False, comments=False, unsupported_level=ErrorLevel.RAISE
+            )
         except SqlglotError as error:
             raise RequestError(f"the query is not supported: {error}") from None
         return self.engine.run(sql, tables, values, self.request)

@@ -28,7 +28,7 @@ class Searcher:
         self.nearest = nearest
         self._table = reading.table(nearest.reference)
         self._snapshot = reading.snapshot(self._table)
-        self._field = self._table.fields.get(nearest.distance.column.lower())
+        self._field: Any = self._table.fields.get(nearest.distance.column.lower())
 
     @classmethod
     def of(cls, reading: Reading, nearest: Nearest | None) -> Searcher | None:
@@ -124,7 +124,9 @@ class Searcher:
             if nearest.condition:
                 # It may use a result's name, and so any parameter of the results.
                 names = {each.name.lower() for each in nearest.condition.find_all(exp.Column)}
-                parts += [each for each in nearest.select.expressions if each.alias.lower() in names]
+                parts += [
+                    each for each in nearest.select.expressions if each.alias.lower() in names
+                ]
                 parts.append(nearest.condition)
             for place in {parameter_of(node) for part in parts for node in part.walk()} - {None}:
                 values = self._reading.parameters.column(place).to_pylist()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sqlglot import ErrorLevel, exp
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from oarlock.serve._errors import ForbiddenError, RequestError, UnsupportedError
 from oarlock.serve._log import quoted

@@ -114,7 +114,9 @@ class Catalog:
                 raise ValueError(f"its format is {content['format']!r}")
             if content["version"] == VERSION:
                 self.schemas = tuple(content["schemas"])
-                self.tables = {each.name.key: each for each in map(_table_record, content["tables"])}
+                self.tables = {
+                    each.name.key: each for each in map(_table_record, content["tables"])
+                }
                 return
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{path}: it is damaged, or is not oarlock's: {error}") from None

@@ -113,7 +113,11 @@ def _stored_type(kind: Any) -> Any:
         return pa.struct([(each.name, _stored_type(each.type)) for each in kind])
     if pa.types.is_map(kind):
         return pa.map_(_stored_type(kind.key_type), _stored_type(kind.item_type))
-    if pa.types.is_nested(kind) or pa.types.is_run_end_encoded(kind) or pa.types.is_decimal256(kind):
+    if (
+        pa.types.is_nested(kind)
+        or pa.types.is_run_end_encoded(kind)
+        or pa.types.is_decimal256(kind)
+    ):
         raise UnsupportedError(f"a column cannot have the type {kind}")
     return kind
 

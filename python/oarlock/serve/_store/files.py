@@ -69,8 +69,8 @@ def write_rows(directory: Path, rows: Rows, progress: Progress) -> None:
             progress("writing rows", written / len(rows))
             columns = [segment.batch.column(field.name) for field in others]
             writer.write_batch(pa.record_batch([segment.keys, *columns], schema))
-            for column, file in vector_files.items():
-                file.write(segment.matrix(column).data)
+            for column, vector_file in vector_files.items():
+                vector_file.write(segment.matrix(column).data)
             written += len(segment.keys)
     (directory / JOURNAL).touch()
     for path in (*directory.iterdir(), directory, directory.parent):
@@ -87,7 +87,7 @@ def map_rows(directory: Path) -> Rows:
         path = vectors_path(directory, schema, field.name)
         matrices[field.name] = matrix = np.asarray(np.load(path, mmap_mode="r"))
         shape = (sum(map(len, batches)), field.type.list_size)
-        if (matrix.shape, matrix.dtype) != (shape, np.float32):
+        if matrix.shape != shape or matrix.dtype != np.float32:
             raise ValueError(f"{path.name} does not hold {shape[0]:,} vectors of {shape[1]}")
     segments, start = [], 0
     for batch in batches:

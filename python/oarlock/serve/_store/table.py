@@ -76,7 +76,9 @@ class Table:
             raise ValueError(
                 f"{directory}: the table {record.name} cannot be read: {describe_error(error)}"
             ) from None
-        loaded = [TableIndex.load(each, directory, rows, deleted, device) for each in record.indexes]
+        loaded = [
+            TableIndex.load(each, directory, rows, deleted, device) for each in record.indexes
+        ]
         table.snapshot = Snapshot(rows, tuple(each for each in loaded if each))
         if None in loaded:
             indexes = (

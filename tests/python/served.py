@@ -1,0 +1,88 @@
+"""Servers of the tests' own, each on a free port of the loopback interface."""
+
+import contextlib
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+dbapi = pytest.importorskip("adbc_driver_flightsql.dbapi", reason="the servers need Python 3.11")
+
+from neighbour_truth import all_distances  # noqa: E402
+
+OPERATORS = {
+    "l2": "<->",
+    "cosine": "<=>",
+    "inner_product": "<#>",
+    "l1": "<+>",
+    "hamming": "<~>",
+    "jaccard": "<%>",
+}
+
+
+def as_column(rows):
+    return pa.FixedSizeListArray.from_arrays(np.asarray(rows, np.float32).ravel(), len(rows[0]))
+
+
+def true_distances(query, rows, metric):
+    if metric == "l1":
+        return np.abs(rows.astype(np.float64) - query).sum(axis=1)
+    if metric == "hamming":
+        return (rows != query).sum(axis=1)
+    if metric == "jaccard":
+        either = ((rows > 0) | (query > 0)).sum(axis=1)
+        both = ((rows > 0) & (rows == query)).sum(axis=1)
+        return np.where(either, 1 - both / np.maximum(either, 1), 0)
+    return all_distances([query], rows, metric)[0]
+
+
+def clean_environment(**variables):
+    return {k: v for k, v in os.environ.items() if not k.startswith("BSDB_")} | variables
+
+
+class Client:
+    """The real ADBC driver."""
+
+    def __init__(self, address, **options):
+        options = {f"adbc.flight.sql.{name}": value for name, value in options.items()}
+        self.connection = dbapi.connect(address, db_kwargs=options, autocommit=True)
+        self.cursor = self.connection.cursor()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with contextlib.suppress(dbapi.Error):
+            self.cursor.close()
+        self.cursor._closed = True  # the driver would try again if the server is dead
+        self.connection.close()
+
+    def table(self, sql, parameters=None):
+        return self.cursor.execute(sql, parameters).fetch_arrow_table()
+
+    def __call__(self, sql, *parameters):
+        return self.cursor.execute(sql, parameters).fetchall()
+
+    def column(self, sql, *parameters):
+        return [row[0] for row in self(sql, *parameters)]
+
+
+@contextlib.contextmanager
+def serving(folder, *flags, **variables):
+    """Gives the process, with its `address` and the path of its `log`."""
+    command = [sys.executable, "-m", "oarlock", "serve", folder, "--port=0", *flags]
+    log, environment = folder.with_suffix(".log"), clean_environment(**variables)
+    with (
+        log.open("ab") as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment) as server,
+    ):
+        try:
+            line = server.stdout.readline().decode()
+            assert line.startswith("Listening on "), log.read_text()
+            server.address, server.log = line.split()[-1], log
+            yield server
+        finally:
+            server.kill()

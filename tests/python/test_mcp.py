@@ -1,0 +1,157 @@
+"""``oarlock mcp``, through the client of the official SDK."""
+
+import asyncio
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from served import clean_environment  # isort: skip (it skips where there is no server)
+
+from mcp import Client, StdioServerParameters
+
+RECORDS = [
+    {"id": 1, "title": "crème", "embedding": [1, 0]},
+    {"id": 2, "title": "it's", "embedding": [0.1, 3]},
+    {"id": 3, "embedding": [4, 3]},
+]
+
+
+def command(folder, *flags):
+    return [sys.executable, "-m", "oarlock", "mcp", str(folder), *flags]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Filled by a client of the first protocol, with the schema `default` writable."""
+    folder = tmp_path_factory.mktemp("mcp") / "tables"
+    query = "CREATE TABLE kept AS SELECT 1.5 AS a, [1, 2]::vector(2) AS v, DATE '2020-01-02' AS day"
+    about = {"capabilities": {}, "clientInfo": {"name": "test", "version": "0"}}
+    requests = [
+        {"id": 1, "method": "initialize", "params": {"protocolVersion": "2024-11-05", **about}},
+        {"method": "notifications/initialized"},
+        {
+            "id": 2,
+            "method": "tools/call",
+            "params": {"name": "execute_sql", "arguments": {"query": query}},
+        },
+    ]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    arguments = command(folder, "--readwrite-schemas", "Default, other")
+    with subprocess.Popen(arguments, text=True, env=clean_environment(), **pipes) as server:
+        try:
+            replies = []
+            for each in requests:
+                print(json.dumps({"jsonrpc": "2.0", **each}), file=server.stdin, flush=True)
+                if "id" in each:
+                    replies.append(json.loads(server.stdout.readline())["result"])
+            assert replies[0]["protocolVersion"] == "2024-11-05"
+            assert replies[1]["content"] == [{"type": "text", "text": '{"rows_changed": 1}'}]
+            server.send_signal(signal.SIGTERM)
+            assert server.wait(30) == 0
+            assert server.stdout.read() == ""
+            assert "execute_sql CREATE TABLE kept" in server.stderr.read()
+        finally:
+            server.kill()
+    return folder
+
+
+class Tools:
+    def __init__(self, client):
+        self.client = client
+
+    async def rows(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        (item,) = result.content
+        assert not result.is_error, item.text
+        return [json.loads(line) for line in item.text.splitlines()]
+
+    async def error(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        assert result.is_error
+        return result.content[0].text
+
+
+async def check_writing_and_searching(tools):
+    assert await tools.rows("ingest_records", table_name="notes", records=RECORDS) == [
+        {"table": "scratch.notes", "rows_changed": 3}
+    ]
+    search = {"table_name": "notes", "query_vector": [0, 0], "top_k": 1}
+    assert await tools.rows("vector_search", **search) == [
+        {"id": 1, "title": "crème", "distance": 1}
+    ]
+    assert await tools.rows("vector_search", **search, where="title IS NULL -- no title") == [
+        {"id": 3, "title": None, "distance": 5}
+    ]
+    await tools.rows("execute_sql", query="CREATE INDEX ON notes (embedding vector_ip_ops)")
+    (found,) = await tools.rows("vector_search", **search | {"query_vector": [1, 1]})
+    assert (found["id"], found["distance"]) == (3, -7)
+    query = "SELECT embedding FROM scratch.notes ORDER BY embedding <=> '[0, 1]' LIMIT 1"
+    assert await tools.rows("execute_sql", query=query) == [{"embedding": [0.1, 3]}]
+    await tools.rows("create_scratch_table", table_name="a b", schema_ddl="v VECTOR(3)")
+    await tools.rows("ingest_records", table_name="scratch.a b", records=[{"v": [1, 2, 3]}])
+
+
+async def check_listing(tools):
+    listed = await tools.rows("list_graph_tables")
+    assert [tuple(each.values()) for each in listed] == [
+        ("default", "kept", 1),
+        ("scratch", "a b", 1),
+        ("scratch", "notes", 3),
+    ]
+    (notes,) = await tools.rows("describe_table", table_name="scratch.notes")
+    assert [each["type"] for each in notes["columns"]] == ["BIGINT", "VARCHAR", "VECTOR(2)"]
+    assert notes["indexes"][0]["metric"] == "inner_product"
+    addresses = [str(each.uri) for each in (await tools.client.list_resources()).resources]
+    assert addresses[0] == "oarlock://tables/default/kept"
+    (content,) = (await tools.client.read_resource(addresses[1])).contents
+    assert json.loads(content.text)["columns"][0]["type"] == "VECTOR(3)"
+
+
+async def check_refusals(tools, outside):
+    for query in (
+        "INSERT INTO kept SELECT * FROM kept",
+        "DELETE FROM default.kept",
+        "DROP TABLE IF EXISTS kept",
+        "CREATE OR REPLACE TABLE kept (a INT)",
+        "CREATE INDEX ON kept (v)",
+        "CREATE SCHEMA other",
+    ):
+        assert "is read-only" in await tools.error("execute_sql", query=query)
+    for tool, arguments, message in (
+        ("execute_sql", {"query": "WITH a AS (DELETE FROM kept) SELECT 1"}, "cannot change"),
+        ("execute_sql", {"query": f"FROM read_csv('{outside}')"}, "cannot reach a file"),
+        ("execute_sql", {"query": "SELECT FROM WHERE"}, "syntax error"),
+        ("execute_sql", {"query": "SELECT repeat('x', 200000)"}, "larger than the limit"),
+        ("execute_sql", {"query": "SELECT 1 --" + "x" * 200000}, "larger than the limit"),
+        ("execute_sql", {}, "query"),
+        ("describe_table", {"table_name": "absent"}, "there is no table"),
+        ("describe_table", {"table_name": "../kept"}, "not a path"),
+        ("ingest_records", {"table_name": "default.kept", "records": [{"a": 1}]}, "read-only"),
+        ("ingest_records", {"table_name": "t", "records": [{"a": 1}, {"a": "b"}]}, "no one type"),
+        ("ingest_records", {"table_name": "t", "records": [{}], "embed_col": "a"}, "not embed"),
+        ("vector_search", {"table_name": "kept", "query_vector": [1]}, "1 dimensions, but 2"),
+        ("vector_search", {"table_name": "kept", "query_vector": [1, 2], "top_k": 6}, "limit is 5"),
+        ("create_scratch_table", {"table_name": "default.t", "schema_ddl": "a INT"}, "scratch"),
+        ("create_scratch_table", {"table_name": "t", "schema_ddl": "a INT); SELECT (1"}, "one"),
+    ):
+        assert message in await tools.error(tool, **arguments)
+    kept = await tools.rows("execute_sql", query="SELECT * FROM kept")
+    assert kept == [{"a": 1.5, "v": [1, 2], "day": "2020-01-02"}]
+
+
+def test_the_tools_and_the_resources(folder, tmp_path):
+    (outside := tmp_path / "outside.csv").write_text("a\n1\n")
+    program, *arguments = command(folder, "--max-k=5", "--max-mb=0.1")
+
+    async def session():
+        server = StdioServerParameters(command=program, args=arguments, env=clean_environment())
+        async with Client(server) as client:
+            assert len((await client.list_tools()).tools) == 6
+            await check_writing_and_searching(Tools(client))
+            await check_listing(Tools(client))
+            await check_refusals(Tools(client), outside)
+
+    asyncio.run(session())
