@@ -19,6 +19,7 @@ import grid_suites
 import index_suites
 import inversion_device_suites
 import nl_suites
+import on_disk_suites
 import optimize_suites
 import run_file_suites
 import server_stress_suites
@@ -39,6 +40,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "flight": server_suites.measure_flight,
     "server-kills": server_stress_suites.measure_kills,
     "server-mixed": server_stress_suites.measure_mixed,
+    "on-disk": on_disk_suites.measure_on_disk,
     "chain": optimize_suites.measure_chain,
     "scaling": optimize_suites.measure_scaling,
     "start": optimize_suites.measure_start,
