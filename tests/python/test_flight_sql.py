@@ -159,6 +159,7 @@ def test_many_rows_of_parameters_are_one_request(sql):
             "ivfflat",
             "inner_product",
         ),
+        ("CREATE INDEX near ON t USING ivfdisk (embedding vector_cosine_ops)", "ivfdisk", "cosine"),
         ("CREATE INDEX near ON t USING flat (embedding)", "flat", "l2"),
     ],
 )

@@ -51,6 +51,7 @@ STEPS = [
     "DELETE FROM t WHERE id = 1",
     inserting(10, 100),
     inserting(200, 2),
+    "CREATE INDEX large ON t USING ivfdisk (v)",
     "DELETE FROM t WHERE id > 11",
     "DROP INDEX near",
     "CREATE OR REPLACE TABLE t AS SELECT * FROM t WHERE id > 0",

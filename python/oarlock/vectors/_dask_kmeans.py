@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from oarlock.vectors import _kmeans
 from oarlock.vectors._calls import DeviceLike
-from oarlock.vectors._neighbours import knn
+from oarlock.vectors._scans import scan
 from oarlock.vectors._scheduling import compute, constant, device_name, task
 from oarlock.vectors._search_inputs import Progress, checked_progress, whole_number
 
@@ -27,25 +27,22 @@ class _Tally(NamedTuple):
 
 
 def _nearest(
-    block: NDArray[Any], centroids: NDArray[np.float32], device: str | None, first_row: int
+    block: NDArray[Any], centroids: NDArray[np.float32], device: str | None
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    _require_finite(block, first_row)
-    distances, labels = knn(block, centroids, 1, "l2", device)
+    if len(block) == 0:
+        return np.empty(0, np.float32), np.empty(0, np.int64)
+    distances, labels = scan(block, centroids, 1, "l2", device)
     return distances[:, 0], labels[:, 0]
 
 
-def _require_finite(block: NDArray[Any], first_row: int) -> None:
+def _sample(block: NDArray[Any], rows: NDArray[np.int64], first_row: int) -> NDArray[Any]:
     for row in np.flatnonzero(~np.isfinite(block).all(axis=1))[:1]:
         raise ValueError(f"row {first_row + row} of vectors has NaN or infinity")
-
-
-def _sample(block: NDArray[Any], rows: NDArray[np.int64], first_row: int) -> NDArray[Any]:
-    _require_finite(block, first_row)
     return np.asarray(block[rows - first_row])
 
 
-def _tally(block: NDArray[Any], centroids: Any, device: str | None, first_row: int) -> _Tally:
-    labels = _nearest(block, centroids, device, first_row)[1]
+def _tally(block: NDArray[Any], centroids: Any, device: str | None) -> _Tally:
+    labels = _nearest(block, centroids, device)[1]
     counts = np.bincount(labels, minlength=len(centroids))
     sums = np.zeros(centroids.shape)
     for label, rows in enumerate(np.split(labels.argsort(kind="stable"), counts.cumsum()[:-1])):
@@ -58,15 +55,15 @@ def _joined(*tallies: _Tally) -> _Tally:
 
 
 def _farthest(
-    block: NDArray[Any], centroids: Any, device: str | None, first_row: int, count: int
+    block: NDArray[Any], centroids: Any, device: str | None, count: int
 ) -> tuple[NDArray[np.float32], NDArray[Any]]:
-    distances = _nearest(block, centroids, device, first_row)[0]
+    distances = _nearest(block, centroids, device)[0]
     rows = np.argsort(-distances, kind="stable")[:count]
     return distances[rows], block[rows]
 
 
 def _labels(block: NDArray[Any], centroids: Any, device: str | None) -> NDArray[np.int64]:
-    return _nearest(block, centroids, device, 0)[1]
+    return _nearest(block, centroids, device)[1]
 
 
 class _Blocks:
@@ -86,7 +83,7 @@ class _Blocks:
 
     def tally(self, centroids: NDArray[np.float32]) -> _Tally:
         shared = constant(centroids)
-        tasks = [task(_tally, block, shared, self._device, n) for block, n, _ in self._blocks]
+        tasks = [task(_tally, block, shared, self._device) for block, _, _ in self._blocks]
         while len(tasks) > 1:
             starts = range(0, len(tasks), _TALLIES_JOINED)
             tasks = [task(_joined, *tasks[start : start + _TALLIES_JOINED]) for start in starts]
@@ -95,7 +92,7 @@ class _Blocks:
     def farthest(self, centroids: NDArray[np.float32], count: int) -> NDArray[Any]:
         """Up to that many different rows, of those that lie on no centroid."""
         shared = constant(centroids)
-        tasks = [task(_farthest, b, shared, self._device, n, count) for b, n, _ in self._blocks]
+        tasks = [task(_farthest, b, shared, self._device, count) for b, _, _ in self._blocks]
         distances, rows = map(np.concatenate, zip(*compute(tasks, self._client), strict=True))
         order = np.argsort(-distances, kind="stable")[:count]
         return np.unique(rows[order[distances[order] > 0]], axis=0)

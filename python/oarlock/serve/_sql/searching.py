@@ -105,7 +105,7 @@ class Searcher:
         while True:
             (distances,), (keys,) = self._search(queries, count, allowed)
             if count == end or len(keys) < count or distances[-1] > distances[end - 1]:
-                return self._take(keys[keys >= 0], self._table.schema.names)
+                return self._take(keys, self._table.schema.names)
             if count > self._reading.request.limits.most_k:
                 return None
             count *= 4
@@ -160,20 +160,18 @@ class Searcher:
             start, end = self._window(runs.start)
             some = queries[runs.start : runs.stop]
             distances, keys = self._search(some, end, self._allowed(runs.start))
-            places = np.nonzero(keys[:, start:] >= 0)
-            found = distances[:, start:][places], keys[:, start:][places]
-            parts.append(self._results(*found, places[0] + runs.start))
+            parts.append(self._results(distances[:, start:], keys[:, start:], runs))
             size += parts[-1].get_total_buffer_size()
             self._reading.request.limits.require_size(size, "the result")
         return parts[0] if len(parts) == 1 else pa.concat_tables(parts)
 
-    def _results(self, distances: NDArray[np.float32], keys: Keys, runs: NDArray[Any]) -> Any:
+    def _results(self, distances: NDArray[np.float32], keys: Keys, runs: range) -> Any:
         outputs, fields = self.nearest.outputs or (), self._table.fields
         if any(each.is_star for each in outputs):
             wanted = self._table.schema.names
         else:
             wanted = list({fields[each.column.lower()].name for each in outputs if each.column})
-        stored = self._take(keys, wanted)
+        stored = self._take(keys.ravel(), wanted)
         names, columns = [], []
         for output in outputs:
             if output.is_star:
@@ -185,11 +183,11 @@ class Searcher:
                 columns.append(stored.column(name))
             elif output.distance:
                 names.append(output.name)
-                columns.append(pa.array(distances))
+                columns.append(pa.array(distances.ravel()))
             else:
                 values = self._reading.parameters.column(output.parameter)
-                size = values.get_total_buffer_size() * len(runs) / len(values)
+                size = values.get_total_buffer_size() * keys.size / len(values)
                 self._reading.request.limits.require_size(size, "the result")
                 names.append(output.name)
-                columns.append(values.take(runs))
+                columns.append(values.take(np.repeat(runs, keys.shape[1])))
         return pa.Table.from_arrays(columns, names)

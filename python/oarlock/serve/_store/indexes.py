@@ -10,32 +10,57 @@ import numpy as np
 from oarlock import vectors
 from oarlock.serve._log import log
 from oarlock.serve._store.catalog import IndexRecord, new_name
+from oarlock.serve._store.files import vectors_path
 from oarlock.serve._store.segments import Keys, Rows
 from oarlock.vectors._calls import DeviceLike
 from oarlock.vectors._search_inputs import Progress
 
-METHODS: dict[str, type[vectors.Index]] = {
+ON_DISK = "ivfdisk"
+_IN_MEMORY: dict[str, type[vectors.Index]] = {
     "hnsw": vectors.GraphIndex,
     "ivfflat": vectors.IvfIndex,
     "flat": vectors.FlatIndex,
 }
+METHODS = (*_IN_MEMORY, ON_DISK)
 
 
 def index_path(directory: Path, record: IndexRecord) -> Path:
     return directory / f"{record.file}.index"
 
 
+def _over_file(
+    record: IndexRecord, directory: Path, rows: Rows, device: DeviceLike, progress: Progress
+) -> vectors.Index | None:
+    stored = rows.stored().segments
+    if not stored:
+        return None
+    keys = np.concatenate([each.keys for each in stored])
+    path = vectors_path(directory, rows.schema, record.column)
+    index = vectors.IvfIndex.from_file(path, record.metric, device, ids=keys, progress=progress)
+    index.remove(keys[~rows.has(keys)])
+    return index
+
+
 @dataclass(frozen=True)
 class TableIndex:
+    """One on disk has only the rows in the table's files, and is None while there are none."""
+
     record: IndexRecord
-    index: vectors.Index
+    index: vectors.Index | None = None
+
+    @property
+    def is_on_disk(self) -> bool:
+        return self.record.method == ON_DISK
 
     @classmethod
     def build(
         cls, record: IndexRecord, rows: Rows, device: DeviceLike, progress: Progress
     ) -> TableIndex:
+        """One on disk is built by `saved`."""
+        if record.method == ON_DISK:
+            return cls(record)
         dimension = rows.schema.field(record.column).type.list_size
-        built = cls(record, METHODS[record.method](dimension, record.metric, device))
+        built = cls(record, _IN_MEMORY[record.method](dimension, record.metric, device))
         built.add(rows, 0, progress)
         return built
 
@@ -44,12 +69,18 @@ class TableIndex:
         cls, record: IndexRecord, directory: Path, rows: Rows, deleted: Keys, device: DeviceLike
     ) -> TableIndex | None:
         """Brings the file up to date with the journal. None if it is lost or damaged."""
+        source = None
+        if record.method == ON_DISK:
+            rows, source = rows.stored(), vectors_path(directory, rows.schema, record.column)
+            if not rows.segments:
+                return cls(record)
         try:
-            loaded = cls(record, vectors.load(index_path(directory, record), device))
-            loaded.index.remove(deleted)
+            index = vectors.load(index_path(directory, record), device, source=source)
+            loaded = cls(record, index)
+            loaded.remove(deleted)
             loaded.add(rows, record.end_key, None)
-            if len(loaded.index) != len(rows):
-                raise ValueError(f"it has {len(loaded.index):,} rows of {len(rows):,}")
+            if len(index) != len(rows):
+                raise ValueError(f"it has {len(index):,} rows of {len(rows):,}")
         except (ValueError, FileNotFoundError) as error:
             log(f"building the index {record.name} again: {error}")
             return None
@@ -57,6 +88,8 @@ class TableIndex:
 
     def add(self, rows: Rows, first_key: int, progress: Progress | None) -> None:
         """Adds those from that key on, in one call, which is quickest and all or nothing."""
+        if self.index is None or self.is_on_disk:
+            return
         parts = list(rows.vectors(self.record.column, first_key))
         if len(parts) > 1:
             keys, matrices = zip(*parts, strict=True)
@@ -64,7 +97,17 @@ class TableIndex:
         for ids, matrix in parts:
             self.index.add(matrix, ids, progress=progress)
 
-    def saved(self, directory: Path, end_key: int) -> TableIndex:
-        record = replace(self.record, file=new_name(), end_key=end_key)
-        self.index.save(index_path(directory, record))
-        return TableIndex(record, self.index)
+    def remove(self, keys: Keys) -> None:
+        if self.index is not None:
+            self.index.remove(keys)
+
+    def saved(
+        self, directory: Path, rows: Rows, end_key: int, device: DeviceLike, progress: Progress
+    ) -> TableIndex:
+        """With a new file in the directory, which holds those rows."""
+        record, index = replace(self.record, file=new_name(), end_key=end_key), self.index
+        if self.is_on_disk:
+            index = _over_file(record, directory, rows, device, progress)
+        if index is not None:
+            index.save(index_path(directory, record))
+        return TableIndex(record, index)

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from oarlock import vectors
 from oarlock.serve._requests import Request, Session
 from oarlock.serve._store.columns import Matrix
-from oarlock.serve._store.indexes import TableIndex
+from oarlock.serve._store.indexes import ON_DISK, TableIndex
 from oarlock.serve._store.segments import Keys, Rows, Segment
 from oarlock.serve._store.table import Snapshot
 from oarlock.vectors._calls import DeviceLike
 from oarlock.vectors._merging import merge_neighbours
+from oarlock.vectors._scans import scan
 from oarlock.vectors._search_inputs import Neighbours
 
-EFFORT_SETTINGS = {"hnsw": "hnsw.ef_search", "ivfflat": "ivf.probes"}
+EFFORT_SETTINGS = {"hnsw": "hnsw.ef_search", "ivfflat": "ivf.probes", ON_DISK: "ivf.probes"}
 
 _BLOCK_BYTES = 16 * 2**20  # of the rows that a filtered scan gathers at a time
 _QUERIES_IN_SCAN = 1024  # between looks at the clock
@@ -43,22 +44,29 @@ class Search:
     request: Request
 
     def nearest(self, queries: Matrix, k: int, allowed: Keys | None) -> Neighbours:
-        """Distances and keys, padded as by an index. They are all of the snapshot's rows."""
+        """Distances and keys of the snapshot's rows: `k` a query, or all that are allowed."""
         rows = self.snapshot.rows
         k = min(k, len(rows) if allowed is None else len(allowed))
         if k == 0:
             return np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64)
         chosen = choose_index(self.snapshot, self.column, self.metric, self.request.session)
-        if chosen is None:
+        if chosen is None or chosen.index is None:
             return self._scan(rows, queries, k, allowed)
-        effort = self.request.session.efforts.get(EFFORT_SETTINGS.get(chosen.record.method, ""))
-        progress = self.request.check if len(queries) > 1 else None
-        distances, keys = chosen.index.search(queries, k, effort, allowed, progress=progress)
-        if not rows.has(keys).all():  # a write is under way
-            allowed = rows.keys() if allowed is None else allowed
-            distances, keys = chosen.index.search(queries, k, effort, allowed, progress=progress)
-            if (keys < 0).any():
-                return self._scan(rows, queries, k, allowed)
+        search = functools.partial(
+            chosen.index.search,
+            queries,
+            k,
+            self.request.session.efforts.get(EFFORT_SETTINGS.get(chosen.record.method, "")),
+            progress=self.request.check if len(queries) > 1 else None,
+        )
+        distances, keys = search(allowed)
+        if not rows.has(keys[keys >= 0]).all():  # a write is under way
+            distances, keys = search(rows.keys() if allowed is None else allowed)
+        if chosen.is_on_disk and (recent := rows.recent()).segments:
+            parts = [(distances, keys), self._scan(recent, queries, k, allowed)]
+            distances, keys = merge_neighbours(parts, k)
+        if keys.min() < 0:  # the index has lost rows to a later deletion
+            return self._scan(rows, queries, k, allowed)
         return distances, keys
 
     def _scan(self, rows: Rows, queries: Matrix, k: int, allowed: Keys | None) -> Neighbours:
@@ -86,7 +94,7 @@ class Search:
         skipped = len(matrix) - int(np.count_nonzero(is_wanted))
         if skipped <= _MOST_SKIPPED:
             count = min(k + skipped, len(matrix))
-            distances, places = vectors.knn(queries, matrix, count, self.metric, self.device)
+            distances, places = scan(queries, matrix, count, self.metric, self.device)
             is_kept = is_wanted[places]
             yield np.where(is_kept, distances, np.inf), np.where(is_kept, segment.keys[places], -1)
             return
@@ -95,5 +103,5 @@ class Search:
         for start in range(0, len(wanted), step):
             block = wanted[start : start + step]
             count = min(k, len(block))
-            distances, places = vectors.knn(queries, matrix[block], count, self.metric, self.device)
+            distances, places = scan(queries, matrix[block], count, self.metric, self.device)
             yield distances, segment.keys[block[places]]

@@ -99,6 +99,12 @@ class Rows:
             self._column_sizes[column] = size / (sum(len(each.keys) for each in self.segments) or 1)
         return self._column_sizes[column]
 
+    def stored(self) -> Rows:
+        return Rows(self.schema, tuple(each for each in self.segments if each.is_stored))
+
+    def recent(self) -> Rows:
+        return Rows(self.schema, tuple(each for each in self.segments if not each.is_stored))
+
     def plus(self, segment: Segment) -> Rows:
         """Recent segments of like size are joined, so that there are few of them."""
         segments = list(self.segments)

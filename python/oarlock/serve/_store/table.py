@@ -139,7 +139,7 @@ class Table:
                     self.snapshot = replace(before, rows=rows)
             except BaseException:
                 for index in before.indexes:
-                    index.index.remove(added.keys())
+                    index.remove(added.keys())
                 raise
         return len(conformed)
 
@@ -180,7 +180,7 @@ class Table:
             self.snapshot = replace(before, rows=rows)
             try:
                 for index in before.indexes:
-                    index.index.remove(keys)
+                    index.remove(keys)
                 if self._is_backlog_full(0):
                     self._rewrite(self.snapshot, progress)
             except (OSError, MemoryError, DeviceError, StoppedError) as error:
@@ -188,7 +188,7 @@ class Table:
         return len(keys)
 
     def _is_backlog_full(self, coming: int) -> bool:
-        stored = [each for each in self.snapshot.rows.segments if each.is_stored]
+        stored = self.snapshot.rows.stored().segments
         dead = sum(each.size * (1 - each.count / len(each.keys)) for each in stored)
         room = min(max(sum(each.size for each in stored) / 4, _LEAST_BACKLOG), _MOST_BACKLOG)
         return bool(self._journal.size + dead + coming > room)
@@ -199,7 +199,10 @@ class Table:
         try:
             write_rows(new, snapshot.rows, progress)
             rows = map_rows(new)
-            indexes = tuple(each.saved(new, self._next_key) for each in snapshot.indexes)
+            indexes = tuple(
+                each.saved(new, rows, self._next_key, self.device, progress)
+                for each in snapshot.indexes
+            )
             self._commit(Snapshot(rows, indexes), new)
         except BaseException:
             self._catalog.discard(new)
@@ -220,7 +223,10 @@ class Table:
         with self.writing():
             before = self.snapshot
             index = TableIndex.build(record, before.rows, self.device, progress)
-            index = index.saved(self._directory, self._next_key)
+            if index.is_on_disk and before.rows.recent().segments:
+                self._rewrite(replace(before, indexes=(*before.indexes, index)), progress)
+                return
+            index = index.saved(self._directory, before.rows, self._next_key, self.device, progress)
             try:
                 self._commit(replace(before, indexes=(*before.indexes, index)), self._directory)
             except BaseException:

@@ -1,0 +1,32 @@
+"""Exact search of rows that no index holds, on any device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oarlock._device import as_device, gpu_device
+from oarlock.vectors._calls import DeviceLike, cdist
+from oarlock.vectors._merging import merge_neighbours
+from oarlock.vectors._neighbours import knn
+from oarlock.vectors._search_inputs import Neighbours
+
+_DISTANCES_AT_ONCE = 2**23
+
+
+def scan(
+    queries: NDArray[Any], rows: NDArray[Any], k: int, metric: str, device: DeviceLike
+) -> Neighbours:
+    """As `knn`, for at least one query and ``k`` rows. A GPU computes the distances for it."""
+    device = as_device(device)
+    if (gpu_device() if device is None else device.backend) == "cpu":
+        return knn(queries, rows, k, metric, device)
+    parts = []
+    step = max(_DISTANCES_AT_ONCE // len(rows), 1)
+    for start in range(0, len(queries), step):
+        distances = cdist(queries[start : start + step], rows, metric, device)
+        places = np.argpartition(distances, k - 1)[:, :k]
+        parts.append(merge_neighbours([(np.take_along_axis(distances, places, 1), places)], k))
+    return np.concatenate([each[0] for each in parts]), np.concatenate([each[1] for each in parts])
