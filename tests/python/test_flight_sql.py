@@ -118,6 +118,9 @@ def test_queries_that_only_look_like_a_search(sql):
         " LIMIT 1) FROM items a WHERE id < 2 ORDER BY id"
     )
     assert sql.column(correlated) == [true_ids(ROWS[n], 2)[1] for n in range(2)]
+    assert len(sql("SELECT id FROM items ORDER BY embedding <-> ? LIMIT ALL", query)) == len(ROWS)
+    named = "SELECT [0] <-> [-distance] FROM range(3) t(distance) ORDER BY -distance"
+    assert sql.column(named) == [2, 1, 0]
     largest = sql.column("SELECT id FROM items ORDER BY dist_ip(embedding, ?) DESC LIMIT 3", query)
     assert largest == true_ids(query, 3, metric="inner_product").tolist()
 

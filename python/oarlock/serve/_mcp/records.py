@@ -27,7 +27,7 @@ def _shortest(values: Any) -> Any:
 
 def _for_json(value: object) -> object:
     if isinstance(value, pa.MonthDayNano):
-        return value._asdict()
+        return {"months": value.months, "days": value.days, "nanoseconds": value.nanoseconds}
     if isinstance(value, dict):
         return {key: _for_json(each) for key, each in value.items()}
     if isinstance(value, (list, tuple)):

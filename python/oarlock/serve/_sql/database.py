@@ -94,7 +94,7 @@ class Database:
         statement = prepared.statement
         reading = self.reading(request, _unbound(statement))
         if statement.kind == Kind.QUERY:
-            return queries.result_schema(reading, statement.tree)
+            return queries.result_schema(reading, statement.tree, prepared.nearest)
         return _run(reading, prepared).schema if statement.returns_rows else pa.schema([])
 
     def ingest(

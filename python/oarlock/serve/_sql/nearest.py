@@ -165,6 +165,8 @@ def match_nearest(select: exp.Expr) -> Nearest | None:
         or limit.args.get("offset")
     ):
         return None
+    if isinstance(limit.expression, (exp.Var, exp.Column, exp.Null)):  # LIMIT ALL
+        return None
     computed = (*select.expressions, clauses["order"])
     if any(isinstance(each, _MANY_ROWS) for node in computed for each in _own_nodes(node)):
         return None

@@ -56,7 +56,9 @@ def run_query(reading: Reading, query: exp.Expr, nearest: Nearest | None = None)
     return gathered(reading, (_run_once(reading, query, run) for run in range(reading.runs)))
 
 
-def result_schema(reading: Reading, query: exp.Expr) -> Any:
+def result_schema(reading: Reading, query: exp.Expr, nearest: Nearest | None = None) -> Any:
+    if (searcher := Searcher.of(reading, nearest)) and (schema := searcher.schema()) is not None:
+        return schema
     query = query.copy()
     if not isinstance(query, exp.Select):
         query = exp.select("*").from_(exp.Subquery(this=query), copy=False)

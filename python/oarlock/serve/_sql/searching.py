@@ -165,6 +165,14 @@ class Searcher:
             self._reading.request.limits.require_size(size, "the result")
         return parts[0] if len(parts) == 1 else pa.concat_tables(parts)
 
+    def schema(self) -> Any:
+        """That of `answer`, or None if the engine must say."""
+        outputs = self.nearest.outputs
+        if outputs and all(not o.column or o.column.lower() in self._table.fields for o in outputs):
+            nothing = np.empty((0, 0), np.float32), np.empty((0, 0), np.int64)
+            return self._results(*nothing, range(0)).schema
+        return None
+
     def _results(self, distances: NDArray[np.float32], keys: Keys, runs: range) -> Any:
         outputs, fields = self.nearest.outputs or (), self._table.fields
         if any(each.is_star for each in outputs):
@@ -189,5 +197,5 @@ class Searcher:
                 size = values.get_total_buffer_size() * keys.size / len(values)
                 self._reading.request.limits.require_size(size, "the result")
                 names.append(output.name)
-                columns.append(values.take(np.repeat(runs, keys.shape[1])))
+                columns.append(values.take(np.arange(runs.start, runs.stop).repeat(keys.shape[1])))
         return pa.Table.from_arrays(columns, names)

@@ -75,6 +75,7 @@ def require_only(node: exp.Expr, what: str, *known: str) -> None:
     """A clause that is not understood must not be ignored."""
     for name, value in node.args.items():
         if value and name not in known:
+            value = value.expressions if isinstance(value, exp.Properties) else value
             first = value[0] if isinstance(value, list) else value
             is_text = isinstance(first, exp.Expr) and first.sql("duckdb").strip()
             raise UnsupportedError(f"{what} does not support {quoted(is_text or name.upper())}")
@@ -162,6 +163,16 @@ def _check_source(node: exp.Table | exp.Lateral, number: int) -> None:
         node.meta[_REFERENCE] = Reference(number, node.db, checked_name(node.name, "a table"))
 
 
+def _name_distances(select: exp.Select) -> None:
+    """The engine would name them by their translation. A name in use must keep its meaning."""
+    for node in list(select.expressions):
+        if not node.alias and not node.is_star and any(map(is_distance, node.walk())):
+            name = "distance" if is_distance(node) else "expression"
+            if all(each.name.lower() != name for each in select.find_all(exp.Column)):
+                node.replace(named := exp.Alias(alias=exp.to_identifier(name)))
+                named.set("this", node)
+
+
 def _prepare(tree: exp.Expr) -> int:
     """Marks the stored tables, names the distances, and returns the number of parameters."""
     count = 0
@@ -177,10 +188,8 @@ def _prepare(tree: exp.Expr) -> int:
             node.set("catalog", None)
         elif isinstance(node, (exp.Into, exp.DML)) and node is not tree:
             raise UnsupportedError("a query cannot change or create a table")
-        elif is_distance(node) and isinstance(node.parent, exp.Select):
-            named = exp.Alias(alias=exp.to_identifier("distance"))
-            node.replace(named)
-            named.set("this", node)
+        elif isinstance(node, exp.Select):
+            _name_distances(node)
     return count
 
 
