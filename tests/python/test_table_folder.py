@@ -14,6 +14,8 @@ import pytest
 
 from served import as_column, true_distances  # isort: skip (it skips where there is no server)
 
+from gpu_support import POCL, alone
+from oarlock import Device
 from oarlock.serve._errors import RequestError
 from oarlock.serve._requests import Limits, Session
 from oarlock.serve._sql.database import Database, prepare
@@ -22,8 +24,8 @@ from oarlock.serve._store.indexes import METHODS
 
 
 class Opened(contextlib.AbstractContextManager):
-    def __init__(self, path):
-        self.database = Database(path, None, Limits(2**30, 1000, 60))
+    def __init__(self, path, device=None):
+        self.database = Database(path, device, Limits(2**30, 1000, 60))
 
     def __exit__(self, *_):
         self.database.close()
@@ -206,3 +208,16 @@ def test_the_engine_itself_opens_no_file(tmp_path):
         request = sql.database.request(Session())
         with pytest.raises(RequestError, match="cannot reach a file"):
             sql.database.reading(request).engine.run(f"FROM read_csv('{outside}')", {}, {}, request)
+
+
+@alone(POCL)
+def test_a_scan_runs_on_the_named_device(tmp_path):
+    device = Device("opencl")
+    rows = np.random.default_rng(0).normal(size=(700, 5)).astype(np.float32)
+    with Opened(tmp_path, device) as sql:
+        sql("CREATE TABLE t (id BIGINT, v VECTOR(5))")
+        sql("INSERT INTO t VALUES (?, ?)", np.arange(700), as_column(rows))
+        found = sql("SELECT id FROM t WHERE id < 300 ORDER BY v <-> ? LIMIT 4", as_column(rows[:2]))
+    expected = [np.argsort(true_distances(each, rows[:300], "l2"))[:4] for each in rows[:2]]
+    assert found["id"] == np.concatenate(expected).tolist()
+    assert device.get_stats()["total_vectors_processed"] == 600

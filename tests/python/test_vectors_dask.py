@@ -103,10 +103,12 @@ def test_kmeans_names_bad_input():
         kmeans(rows, 2)
 
 
-def test_on_workers_of_their_own_one_of_which_is_lost(parts):
+def test_on_two_workers_one_of_which_is_lost(parts):
     status = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {
         "threads_per_worker": 1,
+        "processes": False,
+        "protocol": "tcp://",
         "host": "127.0.0.1",
         "worker_dashboard_address": "127.0.0.1:0",
     }

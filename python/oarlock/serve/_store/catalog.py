@@ -127,6 +127,8 @@ class Catalog:
 
     def _write(self, schemas: tuple[str, ...], tables: dict[tuple[str, str], TableRecord]) -> None:
         self.require_certain()
+        if self._lock.closed:
+            raise OSError(errno.EBADF, "the folder is closed")
         listed = [asdict(each) for each in tables.values()]
         content = {"format": _FORMAT, "version": VERSION, "schemas": schemas, "tables": listed}
         replace_file(self.folder / _CATALOG, json.dumps(content, indent=1))
