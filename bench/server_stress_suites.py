@@ -117,6 +117,10 @@ def _write_until_killed(owner: _Owner, address: str, killed: threading.Event) ->
             raise
 
 
+def _is_rewriting(folder: Path) -> bool:
+    return len(list((folder / "tables" / "tables").iterdir())) > 1
+
+
 def measure_kills(settings: Settings) -> Iterator[Result]:
     owners, rng = [_Owner(number) for number in range(_WRITERS)], np.random.default_rng(0)
     faults = interrupted = 0
@@ -135,10 +139,18 @@ def measure_kills(settings: Settings) -> Iterator[Result]:
                 running = [
                     pool.submit(_write_until_killed, o, server.address, killed) for o in owners
                 ]
-                time.sleep(rng.uniform(0.2, 1.5))
+                writes = sum(each.writes for each in owners) + rng.integers(1, 60)
+                # Every third kill waits for the files to be written again, which is brief.
+                while not any(each.done() for each in running) and not (
+                    _is_rewriting(folder)
+                    if kills % 3 == 2
+                    else sum(each.writes for each in owners) >= writes
+                ):
+                    time.sleep(0.001)
+                time.sleep(rng.uniform(0, 0.03))
                 killed.set()
                 server.process.kill()
-                interrupted += len(list(folder.glob("tables/tables/*"))) > 1
+                interrupted += _is_rewriting(folder)
                 for each in running:
                     each.result()
     measured = (

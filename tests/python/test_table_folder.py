@@ -15,7 +15,7 @@ import pytest
 from served import as_column, true_distances  # isort: skip (it skips where there is no server)
 
 from gpu_support import POCL, alone
-from oarlock import Device
+from oarlock import Device, DeviceError
 from oarlock.serve._errors import RequestError
 from oarlock.serve._requests import Limits, Session
 from oarlock.serve._sql.database import Database, prepare
@@ -216,6 +216,8 @@ def test_a_scan_runs_on_the_named_device(tmp_path):
     rows = np.random.default_rng(0).normal(size=(700, 5)).astype(np.float32)
     with Opened(tmp_path, device) as sql:
         sql("CREATE TABLE t (id BIGINT, v VECTOR(5))")
+        with pytest.raises(DeviceError, match="ivfdisk runs only on the CPU"):
+            sql("CREATE INDEX ON t USING ivfdisk (v)")
         sql("INSERT INTO t VALUES (?, ?)", np.arange(700), as_column(rows))
         found = sql("SELECT id FROM t WHERE id < 300 ORDER BY v <-> ? LIMIT 4", as_column(rows[:2]))
     expected = [np.argsort(true_distances(each, rows[:300], "l2"))[:4] for each in rows[:2]]

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from oarlock import vectors
+from oarlock import DeviceError, _native, vectors
+from oarlock._device import as_device
 from oarlock.serve._log import log
 from oarlock.serve._store.catalog import IndexRecord, new_name
 from oarlock.serve._store.files import vectors_path
 from oarlock.serve._store.segments import Keys, Rows
 from oarlock.vectors._calls import DeviceLike
-from oarlock.vectors._search_inputs import Progress
+from oarlock.vectors._search_inputs import Progress, native_device
 
 ON_DISK = "ivfdisk"
 _IN_MEMORY: dict[str, type[vectors.Index]] = {
@@ -26,6 +27,16 @@ METHODS = (*_IN_MEMORY, ON_DISK)
 
 def index_path(directory: Path, record: IndexRecord) -> Path:
     return directory / f"{record.file}.index"
+
+
+def _require_cpu(record: IndexRecord, device: DeviceLike) -> None:
+    """An index of no rows would not notice, and a later write would fail."""
+    chosen = native_device(as_device(device)) or _native.default_device()
+    if not chosen.is_automatic() and chosen.type() != "cpu":
+        raise DeviceError(
+            f"the index {record.name} cannot run on {chosen.name()}: {ON_DISK} runs only on the"
+            " CPU, so serve it with --device cpu or auto"
+        )
 
 
 def _over_file(
@@ -58,6 +69,7 @@ class TableIndex:
     ) -> TableIndex:
         """One on disk is built by `saved`."""
         if record.method == ON_DISK:
+            _require_cpu(record, device)
             return cls(record)
         dimension = rows.schema.field(record.column).type.list_size
         built = cls(record, _IN_MEMORY[record.method](dimension, record.metric, device))
@@ -71,6 +83,7 @@ class TableIndex:
         """Brings the file up to date with the journal. None if it is lost or damaged."""
         source = None
         if record.method == ON_DISK:
+            _require_cpu(record, device)
             rows, source = rows.stored(), vectors_path(directory, rows.schema, record.column)
             if not rows.segments:
                 return cls(record)
