@@ -123,6 +123,12 @@ def _token(path: Path | None) -> str | None:
     return token
 
 
+def _require_support() -> None:
+    if os.name != "posix":
+        raise ValueError("the servers need a POSIX system, for the lock on their folder")
+    require_extra("serve")
+
+
 def _open(options: argparse.Namespace) -> tuple[Database, Lifetime]:
     from oarlock.serve._lifetime import Lifetime, choose_device
     from oarlock.serve._requests import Limits
@@ -135,7 +141,7 @@ def _open(options: argparse.Namespace) -> tuple[Database, Lifetime]:
 
 
 def _run_flight(options: argparse.Namespace) -> int:
-    require_extra("serve")
+    _require_support()
     from oarlock.serve._flight.running import Listener, serve_flight
 
     host, token = options.host.strip("[]"), _token(options.token_file)
@@ -147,7 +153,7 @@ def _run_flight(options: argparse.Namespace) -> int:
 
 
 def _run_mcp(options: argparse.Namespace) -> int:
-    require_extra("serve")
+    _require_support()
     from oarlock.serve._mcp.server import serve_mcp
     from oarlock.serve._store.names import checked_name
 
