@@ -162,7 +162,7 @@ def _single_queries(sides: list[_Side], data: VectorSet, rounds: int) -> Result:
         f" with {cost:.2f} ms of the clients' CPU each"
         for side, rate, cost, (_, recall) in zip(sides, rates, costs, tuned, strict=True)
     )
-    is_met = rates[0] >= 1000 or (len(rates) > 1 and rates[0] > rates[1])
+    is_met = bool(rates[0] >= 1000 or (len(rates) > 1 and rates[0] > rates[1]))
     work = f"fashion, single queries from {_CLIENTS} clients"
     return Result(work, measured, "1,000, or more than pgvector", is_met)
 

@@ -54,9 +54,16 @@ class Segment:
     def living(self, values: NDArray[Any]) -> NDArray[Any]:
         return values if self.is_alive is None else values[self.is_alive]
 
+    def places(self, keys: Keys) -> NDArray[np.intp]:
+        """Of those keys that are here. The others get any place."""
+        first, count = int(self.keys[0]), len(self.keys)
+        has_gaps = self.keys[-1] - first >= count
+        places = self.keys.searchsorted(keys) if has_gaps else np.maximum(keys - first, 0)
+        return np.minimum(places, count - 1)
+
     def find(self, keys: Keys) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """The place of each key, and whether a living row is there."""
-        places = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
+        places = self.places(keys)
         is_found = self.keys[places] == keys
         return places, is_found if self.is_alive is None else is_found & self.is_alive[places]
 
@@ -138,7 +145,7 @@ class Rows:
             return pa.table({})
         if len(self.segments) == 1:
             (segment,) = self.segments
-            batch = segment.batch.select(columns).take(segment.keys.searchsorted(keys))
+            batch = segment.batch.select(columns).take(segment.places(keys))
             return pa.Table.from_batches([batch])
         batches, orders = [], []
         for segment in self.segments:
