@@ -21,6 +21,7 @@ import inversion_device_suites
 import nl_suites
 import on_disk_suites
 import optimize_suites
+import preparation_suites
 import run_file_suites
 import server_stress_suites
 import server_suites
@@ -58,6 +59,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "phantoms": elastography_suites.measure_phantoms,
     "schedules": elastography_suites.measure_schedules,
     "fibres": elastography_suites.measure_fibres,
+    "prepare": preparation_suites.measure_accuracy,
+    "prepare-brain": preparation_suites.measure_time,
     "device-maps": inversion_device_suites.measure_maps,
     "device-brain": inversion_device_suites.measure_brain,
     "run-file": run_file_suites.measure_quick,
