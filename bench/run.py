@@ -25,6 +25,8 @@ import optimize_suites
 import preparation_suites
 import resident_suites
 import run_file_suites
+import server_stress_suites
+import server_suites
 from measuring import NotMeasurableError, Result, Settings
 
 SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
@@ -38,6 +40,9 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "graph": index_suites.measure_graph,
     "graph-scaling": index_suites.measure_graph_scaling,
     "index-memory": index_suites.measure_index_memory,
+    "flight": server_suites.measure_flight,
+    "server-kills": server_stress_suites.measure_kills,
+    "server-mixed": server_stress_suites.measure_mixed,
     "on-disk": on_disk_suites.measure_on_disk,
     "resident": resident_suites.measure_answers,
     "resident-speed": resident_suites.measure_speed,

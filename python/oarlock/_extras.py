@@ -6,6 +6,7 @@ _PACKAGES = {
     "cluster": ("dask", "distributed"),
     "elastography": ("h5py", "jinja2", "matplotlib", "nibabel", "rich", "scipy"),
     "optimize": ("h5py", "scipy"),
+    "serve": ("duckdb", "mcp", "pyarrow", "sqlglot"),
     "vectors": ("pyarrow", "scipy", "sklearn"),
 }
 
