@@ -52,7 +52,9 @@ def _compare(settings: Settings, schedule: str) -> Result:
 
     work = f"small as a run file, {schedule}, against NIfTI"
     target = "5%, 15%, 8%; the same grid"
-    if found.shape != usual.shape or not np.allclose(affine, usual_affine, atol=1e-3):
+    # A mesh set does not keep the scan's origin, so only the voxels and their axes can agree.
+    has_same_axes = np.allclose(affine[:3, :3], usual_affine[:3, :3], atol=1e-3)
+    if found.shape != usual.shape or not has_same_axes:
         return Result(work, "another grid", target, False)
     tissue = truth != 0
     scored = ndimage.binary_erosion(tissue, np.ones((5, 5, 5)))
