@@ -143,7 +143,7 @@ void bind_results(nb::module_& module) {
       .def_ro("zone_stride", &Inversion::zone_stride)
       .def_ro("device", &Inversion::device)
       .def_ro("solver", &Inversion::solver)
-      .def("property",
+      .def("map_of",
            [](const Inversion& self, const std::string& name) {
              return complex_array(self.properties.at(name));
            })

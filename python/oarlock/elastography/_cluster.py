@@ -31,7 +31,7 @@ _MOST_TASK_BYTES = 64 * 2**20
 def connect(address: str) -> distributed.Client:
     """Raises ValueError or ConnectionError, within seconds, if no scheduler is there."""
     try:
-        distributed.comm.get_address_host_port(address.strip(), strict=False)
+        distributed.comm.addressing.get_address_host_port(address.strip(), strict=False)
     except (ValueError, NotImplementedError):
         raise ValueError(
             f"{address!r} is not the address of a Dask scheduler, such as tcp://HOST:8786"

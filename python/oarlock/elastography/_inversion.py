@@ -205,7 +205,7 @@ def _properties(
     result: _native.Inversion, tissue: Tissue, shape: tuple[int, ...]
 ) -> dict[str, NDArray[Any]]:
     names = MODELS[tissue.model] + (("exponent",) if tissue.power_law else ())
-    maps = {name: result.property(name).reshape(shape) for name in names}
+    maps = {name: result.map_of(name).reshape(shape) for name in names}
     return {name: each if "modulus" in name else each.real.copy() for name, each in maps.items()}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,7 +99,8 @@ def _slowest_speed(
 ) -> NDArray[np.float32]:
     """Of shear waves in any direction, at the highest frequency."""
     found, shear = maps.properties, maps.storage_modulus
-    ratios = [np.ones_like(shear)]  # of each modulus that a shear wave can meet to the mapped one
+    # Of each modulus that a shear wave can meet to the mapped one.
+    ratios: list[NDArray[Any]] = [np.ones_like(shear)]
     if tissue.model == "transversely-isotropic":
         ratios += [1 + found["shear_anisotropy"], 1 + found["tensile_anisotropy"]]
     elif tissue.model == "generalized-anisotropic":
