@@ -6,10 +6,12 @@ import re
 import nibabel
 import numpy as np
 import pytest
+import scipy.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oarlock.elastography import Scan, load_exam
+from oarlock.elastography._formats.mat_file import MatFile
 from scan_files import (
     AFFINE,
     MASK,
@@ -239,6 +241,25 @@ def test_damage_gives_a_scan_or_a_message(whole_file, changes):
         assert str(path.parent) in str(error)
     else:
         assert np.isfinite(exam.scans[0].displacement).all()
+
+
+def test_no_byte_of_an_uncompressed_v5_file_can_crash_the_reader(tmp_path):
+    path = tmp_path / "plain.mat"
+    values = {"wave": np.arange(6).reshape(2, 3) * (1 + 2j), "settings": {"hz": 50.0}}
+    scipy.io.savemat(path, values)
+    found = MatFile(path).read("wave", "settings")
+    np.testing.assert_array_equal(found["wave"], values["wave"])
+    assert found["settings.hz"] == 50
+    whole, refusals = path.read_bytes(), 0
+    for place in range(128, len(whole)):
+        for byte in (0, 19, 255):
+            path.write_bytes(whole[:place] + bytes([byte]) + whole[place + 1 :])
+            try:
+                MatFile(path).read("wave", "settings")
+            except ValueError as error:
+                assert str(path) in str(error)
+                refusals += 1
+    assert refusals > 100
 
 
 def test_a_failed_checksum_and_files_of_other_kinds(tmp_path):

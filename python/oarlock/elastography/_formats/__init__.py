@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from oarlock.elastography._formats import mat_file, matlab, nifti
+from oarlock._mat_v5 import HEADER_BYTES
+from oarlock.elastography._formats import matlab, nifti
 from oarlock.elastography._formats.recording import Recording, Volume
 
 
 def _is_matlab(path: Path) -> bool:
     with path.open("rb") as file:
-        start = file.read(mat_file.HEADER_BYTES)
+        start = file.read(HEADER_BYTES)
     if not start:
         raise ValueError(f"{path}: the file is empty")
     return start.startswith(b"MATLAB") or path.suffix.lower() == ".mat"

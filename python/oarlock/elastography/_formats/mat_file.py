@@ -5,19 +5,17 @@ from __future__ import annotations
 import contextlib
 import re
 import struct
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-import scipy.io
 from numpy.typing import NDArray
 
+from oarlock._mat_v5 import HEADER_BYTES, LazyVariables
 from oarlock.elastography._formats.recording import require_readable_size
 
-HEADER_BYTES = 128
 _LEAST_HDF5_BYTES = 1024  # MATLAB's block of 512 bytes, and HDF5's own first tables
 _V5, _HDF5 = (b"\0\1IM", b"\1\0MI"), (b"\0\2IM", b"\2\0MI")
 _NUMERIC_CLASS = re.compile(r"double|single|logical|u?int\d+")
@@ -42,7 +40,7 @@ class MatFile:
         if not self._is_hdf5:
             _require_whole(path, "<" if header.endswith(b"IM") else ">")
         with self._reading():
-            self._shapes = _hdf5_shapes(path) if self._is_hdf5 else _v5_shapes(path)
+            self._shapes = _hdf5_shapes(path) if self._is_hdf5 else _v5_variables(path).shapes
 
     @property
     def names(self) -> list[str]:
@@ -59,18 +57,16 @@ class MatFile:
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
-        # Both libraries meet damage with errors of many kinds, and SciPy with warnings too.
+        # Both readers meet damage with errors of many kinds.
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("error", "Unreadable variable")
-                yield
+            yield
         except Exception as error:
             fault = "truncated" if "truncated" in str(error) else "damaged"
             raise ValueError(f"{self.path}: the file is {fault}: {error}") from None
 
 
 def _require_whole(path: Path, endianness: str) -> None:
-    """A v5 file is a chain of variables. SciPy may take one that is cut short for absent."""
+    """A v5 file is a chain of variables, each of which gives its length."""
     size, position = path.stat().st_size, HEADER_BYTES
     with path.open("rb") as file:
         while position + 8 <= size:
@@ -80,29 +76,22 @@ def _require_whole(path: Path, endianness: str) -> None:
         raise ValueError(f"{path}: the file is truncated: it ends inside a variable")
 
 
-def _v5_shapes(path: Path) -> dict[str, tuple[int, ...]]:
-    with path.open("rb") as file:
-        with contextlib.suppress(TypeError):
-            return {name: shape for name, shape, _ in scipy.io.whosmat(file)}
-        # SciPy cannot list an object, such as a string or a table, so each variable is tried alone.
-        shapes: dict[str, tuple[int, ...]] = {}
-        for _, alone in scipy.io.matlab.varmats_from_mat(file):
-            with contextlib.suppress(TypeError):
-                shapes |= {name: shape for name, shape, _ in scipy.io.whosmat(alone)}
-        return shapes
+def _v5_variables(path: Path) -> LazyVariables:
+    return LazyVariables(np.memmap(path, np.uint8, "r").data)
 
 
 def _v5_arrays(path: Path, names: list[str]) -> Iterator[tuple[str, NDArray[Any]]]:
-    with path.open("rb") as file:
-        variables = scipy.io.loadmat(file, variable_names=names)
+    variables = _v5_variables(path)
     for name in names:
-        value = variables[name]
+        value = variables.read(name)
         members = {name: value}
-        if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
-            members = {f"{name}.{field}": value[field].item() for field in value.dtype.names}
+        if isinstance(value, dict):
+            members = {f"{name}.{field}": member for field, member in value.items()}
         for key, member in members.items():
-            if isinstance(member, np.ndarray) and member.dtype.kind in "buifc":
-                yield key, member
+            if isinstance(member, np.ndarray):
+                # Real numbers still lie in the file, in its byte order.
+                native = member.dtype.newbyteorder("=")
+                yield key, member.astype(native, copy=not member.flags.owndata)
 
 
 def _hdf5_members(group: h5py.Group) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from oarlock import _mat_v5
 from oarlock._extras import require_extra
-from oarlock.optimize.grid import _mat_v5
-from oarlock.optimize.grid._mat_v5 import HEADER_BYTES, UNREAD
+from oarlock._mat_v5 import HEADER_BYTES, UNREAD
 
 _V5, _HDF5 = (b"\0\1IM", b"\1\0MI"), (b"\0\2IM", b"\2\0MI")
 _MOST_NUMBERS = 2**26  # in one array of v7.3, which can claim any size
