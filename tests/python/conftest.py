@@ -17,6 +17,15 @@ ROOT = Path(__file__).resolve().parents[2]
 os.environ["OARLOCK_CACHE_DIR"] = str(ROOT / "build" / "dev" / "cache")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def no_stand_in_is_left_loaded():
+    """Every later inversion on `auto` would run on it, a hundred times slower."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and "OARLOCK_TEST_DEVICES" not in os.environ:
+        assert "libstand_in_gpu" not in maps.read_text(), "use alone or run_on_stand_in"
+
+
 @pytest.fixture(scope="session")
 def root():
     return ROOT

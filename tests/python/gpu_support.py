@@ -57,6 +57,20 @@ def alone(*parts, **settings):
     return decorate
 
 
+def devices_or(*names):
+    """For a file's fixture `device`. The stand-in is not among them, but has `run_on_stand_in`."""
+    chosen = os.environ.get("OARLOCK_TEST_DEVICES")
+    return chosen.split(",") if chosen else names
+
+
+def run_on_stand_in(file):
+    """In a process of its own, since `auto` takes the stand-in wherever it has been loaded."""
+    command = [sys.executable, "-B", "-m", "pytest", "--quiet", file, "-k", "cuda"]
+    variables = environment(CUDA, OARLOCK_TEST_DEVICES="cuda")
+    finished = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout
+
+
 def fail(library, function, call, code=0):
     """Makes the `call`th next call of a stand-in's function fail. With 0, none does."""
     ctypes.CDLL(library).stand_in_fail(function.encode(), ctypes.c_long(call), code)

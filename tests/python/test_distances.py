@@ -1,6 +1,5 @@
 """oarlock.vectors as users call it, on each device."""
 
-import os
 import pickle
 import signal
 import threading
@@ -18,7 +17,7 @@ from scipy.spatial import distance
 
 import oarlock
 import oarlock.vectors as bsdb
-from gpu_support import CUDA, environment
+from gpu_support import devices_or, run_on_stand_in
 
 METRICS = ("l2", "cosine", "inner_product", "l1", "hamming", "jaccard")
 RANDOM = np.random.default_rng(0)
@@ -28,19 +27,13 @@ ROWS = np.where(
 ROWS = ROWS.astype(np.float32)
 
 
-DEVICES = os.environ.get("OARLOCK_TEST_DEVICES", "cpu,opencl,vulkan").split(",")
-
-
-@pytest.fixture(scope="module", params=DEVICES)
+@pytest.fixture(scope="module", params=devices_or("cpu", "opencl", "vulkan"))
 def device(request):
     return oarlock.Device(request.param)
 
 
-def test_the_same_on_the_stand_in_driver(python):
-    """In a process of its own, since `auto` takes the stand-in wherever it has been loaded."""
-    variables = environment(CUDA, OARLOCK_TEST_DEVICES="cuda")
-    finished = python("-m", "pytest", "--quiet", __file__, "-k", "cuda", env=variables)
-    assert finished.returncode == 0, finished.stdout
+def test_the_same_on_the_stand_in_driver():
+    run_on_stand_in(__file__)
 
 
 def reference(metric, queries, rows):

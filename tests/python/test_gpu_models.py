@@ -1,24 +1,25 @@
 """Models on GPUs give the CPU's derivatives and answers."""
 
 import gc
-import os
 import re
-from unittest import mock
 
 import numpy as np
 import pytest
 
 import oarlock
 import oarlock.optimize as exa
-from gpu_support import ABSENT, CUDA, environment
+from gpu_support import CUDA, devices_or, environment, run_on_stand_in
 from oarlock.optimize import grid
 from small_models import OUTCOMES, START, every_function, no_rows, tracking
 
 
-@pytest.fixture(scope="module", params=["opencl", "cuda", "vulkan"])
+@pytest.fixture(scope="module", params=devices_or("opencl", "vulkan"))
 def device(request):
-    with mock.patch.dict(os.environ, CUDA, OARLOCK_CUDSS_LIBRARY=ABSENT):
-        yield oarlock.Device(request.param)
+    return oarlock.Device(request.param)
+
+
+def test_the_same_on_the_stand_in_driver():
+    run_on_stand_in(__file__)
 
 
 def on_both(device, write):

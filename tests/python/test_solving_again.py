@@ -1,8 +1,6 @@
 """A model that is solved again reuses its work, and can start from a solution."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,17 +9,20 @@ from hypothesis import strategies as st
 
 import oarlock
 import oarlock.optimize as exa
-from gpu_support import ABSENT, CUDA, STAND_IN, alone, fail
+from gpu_support import CUDA, STAND_IN, alone, devices_or, fail, run_on_stand_in
 from oarlock.optimize import grid
 from small_models import no_rows, tracking
 
 TARGET = np.sin(np.arange(30) / 3)
 
 
-@pytest.fixture(scope="module", params=["cpu", "opencl", "cuda", "vulkan"])
+@pytest.fixture(scope="module", params=devices_or("cpu", "opencl", "vulkan"))
 def device(request):
-    with mock.patch.dict(os.environ, CUDA, OARLOCK_CUDSS_LIBRARY=ABSENT):
-        yield oarlock.Device(request.param)
+    return oarlock.Device(request.param)
+
+
+def test_the_same_on_the_stand_in_driver():
+    run_on_stand_in(__file__)
 
 
 def build(device, size=30):
