@@ -73,7 +73,7 @@ std::size_t count_additions(grid::OptimalPowerFlow& problem) {
 
 /// By MATPOWER's names for the tables and their columns, but powers are per unit and angles
 /// radians.
-auto result_columns(const grid::OptimalPowerFlow& problem, const Model& model,
+auto result_columns(const grid::OptimalPowerFlow& problem, const optimize::Model& model,
                     const Solution& solution) {
   const grid::OperatingPoint point = problem.operating_point(model, solution);
   std::map<std::string, std::map<std::string, OutputArray>> tables;

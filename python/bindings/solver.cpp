@@ -17,7 +17,7 @@ namespace {
 
 using namespace optimize;
 
-Solution solve(const Model& model, SolveOptions options, const Solution* warm_start,
+Solution solve(const optimize::Model& model, SolveOptions options, const Solution* warm_start,
                std::function<void(std::string_view)> log,
                std::function<bool(IterationReport)> on_iteration) {
   options.log = std::move(log);
@@ -152,7 +152,7 @@ void bind_solution(nb::module_& module) {
 }
 
 template <auto kFunction>
-auto evaluate(const Model& model, const InputArray<double>& x) {
+auto evaluate(const optimize::Model& model, const InputArray<double>& x) {
   const auto result = without_gil([&] { return (model.*kFunction)(span_of(x)); });
   if constexpr (std::is_same_v<decltype(result), const double>) {
     return result;
@@ -162,7 +162,7 @@ auto evaluate(const Model& model, const InputArray<double>& x) {
 }
 
 template <auto kFunction>
-auto evaluate_on_device(const Model& model, const Memory& x, std::size_t count) {
+auto evaluate_on_device(const optimize::Model& model, const Memory& x, std::size_t count) {
   auto result = (model.*kFunction)({x.address, count});
   if constexpr (std::is_same_v<decltype(result), double>) {
     return result;
@@ -175,33 +175,33 @@ using IndexArray = nb::ndarray<nb::numpy, int, nb::ndim<1>>;
 using Triplets = std::tuple<OutputArray, IndexArray, IndexArray>;
 
 /// The values, the rows and the columns.
-Triplets triplets_of(std::vector<Model::Entry> found) {
+Triplets triplets_of(std::vector<optimize::Model::Entry> found) {
   const std::size_t count = found.size();
   std::vector<double> values(count);
-  std::ranges::transform(found, values.begin(), &Model::Entry::value);
+  std::ranges::transform(found, values.begin(), &optimize::Model::Entry::value);
   found.resize(count + 1);  // so that an empty matrix has an address too
-  auto entries = std::make_unique<std::vector<Model::Entry>>(std::move(found));
-  Model::Entry& first = entries->front();
+  auto entries = std::make_unique<std::vector<optimize::Model::Entry>>(std::move(found));
+  optimize::Model::Entry& first = entries->front();
   const nb::capsule owner(entries.release(), [](void* vector) noexcept {
-    delete static_cast<std::vector<Model::Entry>*>(vector);
+    delete static_cast<std::vector<optimize::Model::Entry>*>(vector);
   });
-  constexpr std::int64_t kStride = sizeof(Model::Entry) / alignof(int);
+  constexpr std::int64_t kStride = sizeof(optimize::Model::Entry) / alignof(int);
   return {to_numpy(values), IndexArray(&first.row, {count}, owner, {kStride}),
           IndexArray(&first.column, {count}, owner, {kStride})};
 }
 
-Triplets jacobian_triplets(const Model& model, const InputArray<double>& x) {
+Triplets jacobian_triplets(const optimize::Model& model, const InputArray<double>& x) {
   return triplets_of(without_gil([&] { return model.jacobian(span_of(x)); }));
 }
 
-Triplets hessian_triplets(const Model& model, const InputArray<double>& x,
+Triplets hessian_triplets(const optimize::Model& model, const InputArray<double>& x,
                           const InputArray<double>& y, double objective_weight) {
   return triplets_of(
       without_gil([&] { return model.hessian(span_of(x), span_of(y), objective_weight); }));
 }
 
 void bind_model(nb::module_& module) {
-  using Field = Model::Field;
+  using Field = optimize::Model::Field;
   nb::enum_<Field>(module, "Field")
       .value("START", Field::kStart)
       .value("LVAR", Field::kLvar)
@@ -211,44 +211,48 @@ void bind_model(nb::module_& module) {
       .value("UCON", Field::kUcon)
       .value("PARAMETER", Field::kParameter);
 
-  nb::class_<Model>(module, "Model")
+  nb::class_<optimize::Model>(module, "Model")
       .def(nb::init<const Core&>())
-      .def_prop_ro("nvar", &Model::nvar)
-      .def_prop_ro("ncon", &Model::ncon)
-      .def_prop_ro("nnzj", &Model::nnzj)
-      .def_prop_ro("nnzh", &Model::nnzh)
-      .def_prop_ro("distinct_nnzj", &Model::distinct_nnzj)
-      .def_prop_ro("distinct_nnzh", &Model::distinct_nnzh)
-      .def_prop_ro("minimize", &Model::minimize)
-      .def("objective", evaluate<&Model::objective>)
-      .def("gradient", evaluate<&Model::gradient>)
-      .def("constraints", evaluate<&Model::constraints>)
-      .def("violation", evaluate<&Model::violation>)
+      .def_prop_ro("nvar", &optimize::Model::nvar)
+      .def_prop_ro("ncon", &optimize::Model::ncon)
+      .def_prop_ro("nnzj", &optimize::Model::nnzj)
+      .def_prop_ro("nnzh", &optimize::Model::nnzh)
+      .def_prop_ro("distinct_nnzj", &optimize::Model::distinct_nnzj)
+      .def_prop_ro("distinct_nnzh", &optimize::Model::distinct_nnzh)
+      .def_prop_ro("minimize", &optimize::Model::minimize)
+      .def("objective", evaluate<&optimize::Model::objective>)
+      .def("gradient", evaluate<&optimize::Model::gradient>)
+      .def("constraints", evaluate<&optimize::Model::constraints>)
+      .def("violation", evaluate<&optimize::Model::violation>)
       .def("jacobian", jacobian_triplets)
       .def("hessian", hessian_triplets)
       .def("check_oracles",
-           [](const Model& self, const InputArray<double>& x, double tolerance) {
+           [](const optimize::Model& self, const InputArray<double>& x, double tolerance) {
              return without_gil([&] { return self.check_oracles(span_of(x), tolerance); });
            })
-      .def_prop_ro("device", [](const Model& self) { return self.device(); })
-      .def("objective_on_device", evaluate_on_device<&Model::objective_on_device>, Unlocked())
-      .def("gradient_on_device", evaluate_on_device<&Model::gradient_on_device>, Unlocked())
-      .def("constraints_on_device", evaluate_on_device<&Model::constraints_on_device>, Unlocked())
-      .def("violation_on_device", evaluate_on_device<&Model::violation_on_device>, Unlocked())
+      .def_prop_ro("device", [](const optimize::Model& self) { return self.device(); })
+      .def("objective_on_device", evaluate_on_device<&optimize::Model::objective_on_device>,
+           Unlocked())
+      .def("gradient_on_device", evaluate_on_device<&optimize::Model::gradient_on_device>,
+           Unlocked())
+      .def("constraints_on_device", evaluate_on_device<&optimize::Model::constraints_on_device>,
+           Unlocked())
+      .def("violation_on_device", evaluate_on_device<&optimize::Model::violation_on_device>,
+           Unlocked())
       .def(
           "set_on_device",
-          [](Model& self, Field field, const Handle& handle, const Memory& values,
+          [](optimize::Model& self, Field field, const Handle& handle, const Memory& values,
              std::size_t count) {
             self.set_on_device(field, handle, {values.address, count});
           },
           Unlocked())
-      .def("get_all", [](const Model& self, Field field) { return to_numpy(self.get(field)); })
-      .def("get", [](const Model& self, Field field,
+      .def("get_all",
+           [](const optimize::Model& self, Field field) { return to_numpy(self.get(field)); })
+      .def("get", [](const optimize::Model& self, Field field,
                      const Handle& handle) { return to_numpy(self.get(field, handle)); })
       .def("set",
-           [](Model& self, Field field, const Handle& handle, const InputArray<double>& values) {
-             self.set(field, handle, span_of(values));
-           })
+           [](optimize::Model& self, Field field, const Handle& handle,
+              const InputArray<double>& values) { self.set(field, handle, span_of(values)); })
       .def("solve", solve, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
 }
 

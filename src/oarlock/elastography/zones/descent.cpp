@@ -66,7 +66,7 @@ Flags Descent::find_quasi_newton_direction(int number) {
   algebra_.copy(gradient_, newest.change);
   algebra_.add(-1, last_gradient_, newest.change);
   const Scalars curvature = algebra_->dot(newest.step, newest.change);
-  const Flags is_convex = curvature > 0.0;
+  Flags is_convex = curvature > 0.0;
   newest.inverse_curvature = algebra_.all(0);
   assign_where(is_convex, 1.0 / curvature, newest.inverse_curvature);
   Scalars scale = algebra_.all(1);

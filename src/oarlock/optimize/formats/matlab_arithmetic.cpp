@@ -18,7 +18,7 @@ constexpr double kNumbersForAnyFile = 1e6;
 constexpr double kNumbersForEachCharacter = 16;
 constexpr double kMostNumbersComputed = 1e8;
 
-enum Precedence { kOr, kAnd, kComparison, kSpan, kSum, kProduct, kSign, kPower };
+enum Precedence { kOr, kAnd, kComparison, kSpan, kAdditive, kMultiplicative, kSign, kPower };
 
 /// Where an operator means the same for a matrix as for each of its entries.
 enum class Scalars { kNeither, kEither, kSecond, kBoth };
@@ -130,12 +130,12 @@ const MatlabArithmetic::Operator* MatlabArithmetic::take_operator(int least_prec
       {"<", kComparison, [](double a, double b) -> double { return a < b; }},
       {">", kComparison, [](double a, double b) -> double { return a > b; }},
       {":", kSpan, nullptr},
-      {"+", kSum, [](double a, double b) { return a + b; }},
-      {"-", kSum, [](double a, double b) { return a - b; }},
-      {"*", kProduct, [](double a, double b) { return a * b; }, Scalars::kEither},
-      {".*", kProduct, [](double a, double b) { return a * b; }},
-      {"/", kProduct, [](double a, double b) { return a / b; }, Scalars::kSecond},
-      {"./", kProduct, [](double a, double b) { return a / b; }},
+      {"+", kAdditive, [](double a, double b) { return a + b; }},
+      {"-", kAdditive, [](double a, double b) { return a - b; }},
+      {"*", kMultiplicative, [](double a, double b) { return a * b; }, Scalars::kEither},
+      {".*", kMultiplicative, [](double a, double b) { return a * b; }},
+      {"/", kMultiplicative, [](double a, double b) { return a / b; }, Scalars::kSecond},
+      {"./", kMultiplicative, [](double a, double b) { return a / b; }},
       {"^", kPower, [](double a, double b) { return std::pow(a, b); }, Scalars::kBoth},
       {".^", kPower, [](double a, double b) { return std::pow(a, b); }}};
   if (around_.blank_ends_it && scanner_.at_entry_end()) return nullptr;

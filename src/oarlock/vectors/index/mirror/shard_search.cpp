@@ -205,7 +205,7 @@ Inquiry::Inquiry(const Contents& searched, std::size_t results, const SearchOpti
 
 void search_shard(const Shard& shard, const Inquiry& inquiry, const Rows& queries,
                   const Destination& destination, const Work& work) {
-  constexpr std::size_t kSmallestRoom = 1024;
+  constexpr std::size_t kLeastRoom = 1024;
   GpuBackend& backend = gpu_backend(shard.frame().device);
   backend.require_usable();
   try {
@@ -219,7 +219,7 @@ void search_shard(const Shard& shard, const Inquiry& inquiry, const Rows& querie
     try {
       return ShardSearch(shard, inquiry, room, work).run(queries, destination);
     } catch (const OutOfDeviceMemory&) {
-      if (room <= kSmallestRoom) throw;
+      if (room <= kLeastRoom) throw;
     }
   }
 }
