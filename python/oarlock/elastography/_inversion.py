@@ -123,7 +123,7 @@ def invert(
         density: In kg/m³.
         device: Any device. Several GPUs, in a list or between commas, share the zones.
         schedule: ``"gauss-newton"``, or ``"classic"`` to compare with older programs.
-        sweeps: The default is 8 for Gauss–Newton and 100 for the classical schedule.
+        sweeps: The default is 8, or 12 for anisotropic tissue, or 100 in the classical schedule.
         tissue: The model. The default is isotropic and nearly incompressible.
         zones: Replaces parts of the schedule.
         regularization: Likewise.

@@ -10,6 +10,8 @@ constexpr double kClassicZoneSize = 0.0195633;
 constexpr double kClassicOverlap = 0.15;
 
 constexpr int kOwnSweeps = 8;
+/// A modulus that the waves strain little converges last.
+constexpr int kAnisotropicSweeps = 12;
 /// In voxels. Smaller zones lose accuracy where the waves are long.
 constexpr double kOwnZoneSize = 9;
 constexpr double kOwnOverlap = 1.0 / 6;
@@ -28,6 +30,16 @@ constexpr double kTikhonovUnit = 0.3;
 constexpr double kSoftPriorUnit = 10;
 
 std::array<double, 3> on_each_axis(double value) { return {value, value, value}; }
+
+int default_sweeps(const InversionOptions& options) {
+  if (options.schedule == Schedule::kClassic) return kClassicSweeps;
+  switch (options.tissue.model) {
+    case Model::kTransverselyIsotropic:
+    case Model::kGeneralizedAnisotropic:
+    case Model::kOrthotropic: return kAnisotropicSweeps;
+    default: return kOwnSweeps;
+  }
+}
 
 Zones completed_zones(Zones zones, bool is_classic, double voxel) {
   zones.size =
@@ -73,7 +85,7 @@ ZoneLayout layout_of(const Domain& domain, const Zones& zones) {
 SweepPlan::SweepPlan(const Domain& domain, const InversionOptions& options)
     : is_classic_(options.schedule == Schedule::kClassic),
       returns_motion_(options.returns_displacement),
-      sweeps_(options.sweeps.value_or(is_classic_ ? kClassicSweeps : kOwnSweeps)),
+      sweeps_(options.sweeps.value_or(default_sweeps(options))),
       zones_(completed_zones(options.zones, is_classic_, domain.unit_length())),
       regularization_(completed_regularization(options.regularization, is_classic_, sweeps_)),
       layout_(layout_of(domain, zones_)) {}

@@ -12,8 +12,8 @@ const FieldRule kShearRule{{std::log(50.0F), 1e-3F}, {std::log(2e5F), 1.3F}, {1,
 const FieldRule kBulkRule{{std::log(50.0F), 0}, {std::log(1e7F), 1.3F}, {1, 1}, 0.1F};
 // A modulus in one direction is within a factor of 12 of G. Waves may strain that direction by a
 // tenth of their whole, and a larger share would then hold it near its start.
-const FieldRule kRatioRule{{-2.5F, -0.5F}, {2.5F, 0.5F}, {1, 1}, 0.003F};
-const FieldRule kRealRatioRule{{-2.5F, 0}, {2.5F, 0}, {1, 0}, 0.003F};
+const FieldRule kRatioRule{{-2.5F, -0.5F}, {2.5F, 0.5F}, {1, 1}, 0.01F};
+const FieldRule kRealRatioRule{{-2.5F, 0}, {2.5F, 0}, {1, 0}, 0.01F};
 const FieldRule kExponentRule{{-1, 0}, {2, 0}, {1, 0}, 0.1F};
 
 /// That of a Poisson's ratio of 0.4.
