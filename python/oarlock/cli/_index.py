@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import errno
 import io
 import sys
 import time
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import oarlock
-from oarlock._output import replace_file, require_writable, to_json
+from oarlock._output import blaming, replace_file, require_writable, to_json
 from oarlock.cli import _arguments, _exit
 from oarlock.cli._stages import showing_stages
 
@@ -104,14 +102,6 @@ def _prepare(options: argparse.Namespace, *sources: Path) -> None:
         raise OSError(errno.EEXIST, "exists; pass --overwrite to replace it", str(options.out))
 
 
-@contextlib.contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
 def _build_in_memory(options: argparse.Namespace) -> Index:
     from oarlock.vectors._files import read_vectors
     from oarlock.vectors._indexes import INDEX_CLASSES
@@ -119,7 +109,7 @@ def _build_in_memory(options: argparse.Namespace) -> Index:
     make = INDEX_CLASSES[options.kind or "graph"]
     is_packed = make(1, options.metric, options.device).metric in ("hamming", "jaccard")
     table = read_vectors(options.vectors, options.column, options.id_column)
-    with showing_stages() as report, _blaming(options.vectors):
+    with showing_stages() as report, blaming(options.vectors):
         index = make(
             table.vectors.shape[1] * (8 if is_packed else 1), options.metric, options.device
         )
@@ -195,7 +185,7 @@ def _search(options: argparse.Namespace) -> int:
     index = _load(options, options.device)
     if options.out is not None and (source := index._native.source) is not None:
         require_writable(options.out, source)
-    with showing_stages() as report, _blaming(options.queries):
+    with showing_stages() as report, blaming(options.queries):
         distances, ids = index.search(queries, options.k, options.effort, progress=report)
     if options.out is None:
         _write_csv(distances, ids, sys.stdout)

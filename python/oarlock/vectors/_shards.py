@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ from dask.utils import natural_sort_key
 from numpy.typing import NDArray
 
 from oarlock._extras import require_extra
+from oarlock._output import blaming
 from oarlock.vectors._calls import DeviceLike
 from oarlock.vectors._indexes import INDEX_CLASSES, FlatIndex, Index
 from oarlock.vectors._merging import merge_neighbours
@@ -35,14 +34,6 @@ class _Shard:
         return len(self.index) * self.index.dim * _BYTES_PER_VALUE
 
 
-@contextlib.contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
 def _files(source: Path) -> list[Path]:
     """In the order of Dask's partitions. Names that start with _ or a dot are not data."""
     if not source.exists():
@@ -57,14 +48,14 @@ def _files(source: Path) -> list[Path]:
 def _row_count(path: Path) -> int:
     import pyarrow.parquet
 
-    with _blaming(path), path.open("rb") as file:
+    with blaming(path), path.open("rb") as file:
         return int(pyarrow.parquet.read_metadata(file).num_rows)
 
 
 def _build(path: Path, first_row: int, options: dict[str, Any]) -> _Shard:
     from oarlock.vectors._parquet import read_parquet
 
-    with _blaming(path):
+    with blaming(path):
         rows, ids = read_parquet(path, options["column"], options["id_column"])
         ids = np.arange(first_row, first_row + len(rows)) if ids is None else ids
         index = INDEX_CLASSES[options["kind"]](rows.shape[1], options["metric"], options["device"])
