@@ -89,6 +89,13 @@ def tracking(core, size=30):
     return core
 
 
+def twins_on_a_saddle(core):
+    """The optimum is 0. While the two are equal, the objective stays above 1."""
+    x = core.add_var(2)
+    core.add_obj((x[0] + x[1] - 2) ** 2 / 1000 + ((x[0] - x[1]) ** 2 - 1) ** 2)
+    return core
+
+
 def nothing(core):
     pass
 

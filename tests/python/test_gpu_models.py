@@ -10,7 +10,7 @@ import oarlock
 import oarlock.optimize as exa
 from gpu_support import CUDA, devices_or, environment, run_on_stand_in
 from oarlock.optimize import grid
-from small_models import OUTCOMES, START, every_function, no_rows, tracking
+from small_models import OUTCOMES, START, every_function, no_rows, tracking, twins_on_a_saddle
 
 
 @pytest.fixture(scope="module", params=devices_or("opencl", "vulkan"))
@@ -41,7 +41,7 @@ def test_every_function_and_its_derivatives(device):
     np.testing.assert_allclose(*steps, rtol=tolerance * 10)
 
 
-@pytest.mark.parametrize(("write", "outcome"), OUTCOMES)
+@pytest.mark.parametrize(("write", "outcome"), [*OUTCOMES, (twins_on_a_saddle, "optimal")])
 def test_the_answer_is_the_cpus(device, write, outcome):
     found, expected = (model.solve(print_level=0) for model in on_both(device, write))
     assert found.solver_specific["outcome"] == expected.solver_specific["outcome"] == outcome

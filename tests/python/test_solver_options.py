@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import oarlock.optimize as exa
-from small_models import OUTCOMES, needs_restoration, runs_away, tracking
+from small_models import OUTCOMES, needs_restoration, runs_away, tracking, twins_on_a_saddle
 
 
 @pytest.fixture(params=["serial", "opencl"])
@@ -107,6 +107,12 @@ def test_scaling_changes_the_path_and_not_the_answer(core, options, objective_sc
     assert (solution.objective, *solution.x, *solution.y) == pytest.approx(
         (125, 0.5, 0.05), rel=1e-5
     )
+
+
+def test_twins_leave_the_saddle_between_them():
+    solution = exa.Model(twins_on_a_saddle(exa.Core())).solve(print_level=0, max_iter=100)
+    assert solution.success
+    assert sorted(solution.x) == pytest.approx([0.5, 1.5], abs=1e-5)
 
 
 def test_a_negative_scale_maximizes():

@@ -2,7 +2,9 @@
 // Each operation is a pass or two over device memory, and returns scalars only.
 #pragma once
 
+#include <cmath>
 #include <memory>
+#include <numbers>
 
 #include "oarlock/optimize/model/evaluator.h"
 #include "oarlock/optimize/solver/iterate.h"
@@ -71,8 +73,16 @@ struct NewtonTerms {
     return slack.is_fixed() || shifts_inequalities ? dual_shift : 0;
   }
 
+  /// Multiples of the golden ratio give each variable its own share of the uneven shift.
+  double shift_of_variable(Index variable) const {
+    if (uneven_shift == 0) return primal_shift;
+    const double turns = std::numbers::phi * variable;
+    return primal_shift + uneven_shift * (turns - std::floor(turns));
+  }
+
   double mu = 0;
   double primal_shift = 0;  ///< δw, added to the Hessian's diagonal
+  double uneven_shift = 0;  ///< the most that a variable gets beyond δw
   double dual_shift = 0;    ///< δc, subtracted from the equalities' diagonal
   bool shifts_inequalities = false;
   /// The identity stands in for the Hessian and the barrier, so that the step in y gives the

@@ -11,6 +11,9 @@ constexpr double kLargestShift = 1e20;
 constexpr double kDualShift = 1e-8;
 /// After this many singular matrices in a row, the rows are taken to be dependent for good.
 constexpr int kDependentAfter = 3;
+/// Twin parts of a model get the same steps to the last bit, and can so hold the iterates on a
+/// saddle between them. After this many shifted steps in a row, their shifts differ.
+constexpr int kUnevenAfter = 8;
 constexpr int kInconsistentAfter = 5;
 constexpr double kNegligibleResidual = 1e-6;
 
@@ -45,6 +48,7 @@ Newton::Outcome Newton::solve(const Iterate& iterate, const Barrier& barrier, St
   }
   context_.kkt.count_step();
   singular_streak_ = terms_.dual_shift > 0 ? singular_streak_ + 1 : 0;
+  shifted_streak_ = terms_.primal_shift > 0 ? shifted_streak_ + 1 : 0;
   if (terms_.primal_shift > 0) last_primal_shift_ = terms_.primal_shift;
   context_.kernels.expand_step(layout_, iterate, context_.kkt.jacobian(), iterate.point.residual,
                                terms_, barrier.tau(), system_, step);
@@ -75,6 +79,7 @@ bool Newton::raise_primal_shift() {
   } else {
     shift *= shift > 1e5 * last_primal_shift_ ? 100 : 8;
   }
+  if (shifted_streak_ >= kUnevenAfter) terms_.uneven_shift = shift;
   return shift <= kLargestShift;
 }
 

@@ -43,6 +43,7 @@ class Newton {
   ReducedSystem system_;
   NewtonTerms terms_;
   double last_primal_shift_ = 0;  // the last that was not zero
+  int shifted_streak_ = 0;
   int singular_streak_ = 0;
   int inconsistent_streak_ = 0;
 };

@@ -13,7 +13,7 @@ struct BarrierTerms {
 
   double pivot(EntryBounds bounds, double hessian) const {
     if (terms.least_squares) return 1;
-    double value = hessian + terms.primal_shift;
+    double value = hessian;
     if (bounds.lower != kNone) value += z[bounds.lower] / distance[bounds.lower];
     if (bounds.upper != kNone) value += z[bounds.upper] / distance[bounds.upper];
     return value;
@@ -58,13 +58,14 @@ void CpuKernels::reduce_matrix(const Layout& layout, const Iterate& iterate,
   double* const inverse = cpu_data(system.layer_inverse);
 
   for_each(variables, [=](Index k) {
-    diagonal[k] = bounds[k].is_fixed() ? 1 : barrier.pivot(bounds[k], hessian[k]);
+    const double curvature = hessian[k] + barrier.terms.shift_of_variable(k);
+    diagonal[k] = bounds[k].is_fixed() ? 1 : barrier.pivot(bounds[k], curvature);
   });
   for_each(layout.rows, [=, rows = layout.rows, layers = layout.layers](Index row) {
     double looseness = barrier.terms.shift_of_row(bounds[variables + row]);
     for (Index k = row; k < layers * rows; k += rows) {
       const EntryBounds own = bounds[variables + k];
-      const double curvature = k < rows ? 0 : hessian[variables + k];
+      const double curvature = (k < rows ? 0 : hessian[variables + k]) + barrier.terms.primal_shift;
       inverse[k] = own.is_fixed() ? 0 : 1 / std::max(barrier.pivot(own, curvature), kSmallestPivot);
       looseness += inverse[k];
     }

@@ -136,7 +136,7 @@ class GpuKernels final : public Kernels {
                      const NewtonTerms& terms, const ReducedSystem& system) override {
     passes_.run("reduce_matrix", system.rhs.size(), layout.variables, layout.rows, layout.layers,
                 layout.entry_bounds, iterate.point.distance, iterate.duals.z, hessian_diagonal,
-                terms.primal_shift, terms.dual_shift, terms.shifts_inequalities,
+                terms.primal_shift, terms.uneven_shift, terms.dual_shift, terms.shifts_inequalities,
                 terms.least_squares, system.diagonal, system.weights, system.layer_inverse);
   }
 

@@ -209,11 +209,13 @@ std::string reducing_passes() {
   return pass_source("reduce_matrix",
                      R"(int variables, int rows, int layers, const int entry_bounds[],
       const double distances[], const double z[], const double hessian[], double primal_shift,
-      double dual_shift, int shifts_inequalities, int least_squares, double diagonal[],
-      double weights[], double inverse[])",
+      double uneven_shift, double dual_shift, int shifts_inequalities, int least_squares,
+      double diagonal[], double weights[], double inverse[])",
                      R"(
     if (k < variables) {
-      diagonal[k] = is_fixed(k) ? 1.0 : pivot_of(k, hessian[k]);
+      double turns = 1.618033988749895 * k;
+      double curvature = hessian[k] + uneven_shift * (turns - floor(turns));
+      diagonal[k] = is_fixed(k) ? 1.0 : pivot_of(k, curvature);
       return;
     }
     double looseness = shift_of_row(k - variables);
