@@ -3,7 +3,6 @@
 import doctest
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,12 +15,39 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+def read(page):
+    return page.read_text(encoding="utf-8")
 
 
-def pages_with(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+def program_of(page):
+    """The page's Python and its `oarlock` commands, in the order that a reader meets them."""
+    steps = []
+    for language, text in re.findall(r"^```(python|sh)\n(.*?)^```", read(page), re.S | re.M):
+        if language == "python":
+            steps.append(text)
+            continue
+        for command in re.findall(r"^oarlock .*", text, re.M):
+            steps.append(f"__import__('subprocess').check_call({command!r}, shell=True, stdout=2)")
+    return "\n".join(steps)
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", read(page), flags=re.S | re.M)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links_of(page):
+    """Each local link, as its file and its anchor."""
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose_of(page))
+    return [(page.parent / file if file else page, anchor) for file, anchor in links]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 @pytest.fixture
@@ -32,28 +58,32 @@ def home(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", pages_with("python"))
-def test_python_examples(python, page, home):
+@pytest.mark.parametrize("page", [page for page in PAGES if program_of(page)], ids=name_of)
+def test_examples(python, page, home):
     """The comment after a `print` is a line of its output."""
-    source = "\n".join(blocks(page, "python"))
-    finished = python("-c", source, cwd=home)
+    program = program_of(page)
+    finished = python("-c", program, cwd=home)
     assert finished.returncode == 0, finished.stderr
-    promised = re.findall(r"^\s*print\(.*\)  # (.*)$", source, re.M)
-    assert promised
-    assert set(promised) <= set(finished.stdout.splitlines())
+    promised = re.findall(r"^\s*print\(.*\)  # (.*)$", program, re.M)
+    assert promised or "```python" not in read(page)
+    printed = iter(finished.stdout.splitlines())
+    assert all(line in printed for line in promised), finished.stdout
 
 
-@pytest.mark.parametrize("page", pages_with("sh"))
-def test_command_examples(page, home):
-    for line in "".join(blocks(page, "sh")).splitlines():
-        if line.startswith("oarlock "):
-            subprocess.run(line, shell=True, check=True, cwd=home, env={"PATH": os.environ["PATH"]})
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    broken = [
+        f"{file.name}#{anchor}"
+        for file, anchor in links_of(page)
+        if not file.exists() or (anchor and anchor not in anchors_of(file))
+    ]
+    assert broken == []
+
+
+def test_the_contents_list_every_page():
+    contents = ROOT / "docs" / "README.md"
+    listed = {file.resolve() for file, _ in links_of(contents)}
+    assert set(PAGES) - listed - {contents, ROOT / "README.md"} == set()
 
 
 def test_the_package_docstring():
