@@ -136,8 +136,8 @@ TEST(SignCodes, ErrByTheStatedSpread) {
         kernels.set_slot({centre, points[first + slot], nullptr, kWidth}, 0, slot, block.data());
       }
       std::array<float, kBlockSlots> gaps{};
-      kernels.estimate(table, block.data(), static_cast<float>(length * length / 2), 0, 0,
-                       gaps.data());
+      kernels.estimate(table, block.data(), block.data(), static_cast<float>(length * length / 2),
+                       0, 0, gaps.data());
       for (std::size_t slot = 0; slot < kBlockSlots; ++slot) {
         const double exact = exact_distance(Metric::kL2, query, points[first + slot], kWidth);
         const double spread = kSignSpread * terms_of(block.data()).factor[slot] * length;

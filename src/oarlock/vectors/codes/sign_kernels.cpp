@@ -117,7 +117,8 @@ void make_table(const float* query, std::size_t width, SignTable& table) {
 
 #if HWY_TARGET == HWY_SCALAR
 
-void look_up(const std::uint8_t* entries, const std::uint8_t* codes, std::size_t size, Sums& sums) {
+void look_up(const std::uint8_t* entries, const std::uint8_t* codes, const std::uint8_t* /*next*/,
+             std::size_t size, Sums& sums) {
   sums.fill(0);
   for (std::size_t at = 0; at < size; at += kPatterns) {
     for (std::size_t slot = 0; slot < kBlockSlots / 2; ++slot) {
@@ -141,8 +142,8 @@ HWY_INLINE void store_folded(Tag tag, hn::Vec<Tag> sums, std::uint16_t* to) {
   }
 }
 
-HWY_INLINE void look_up(const std::uint8_t* entries, const std::uint8_t* codes, std::size_t size,
-                        Sums& sums) {
+HWY_INLINE void look_up(const std::uint8_t* entries, const std::uint8_t* codes,
+                        const std::uint8_t* next, std::size_t size, Sums& sums) {
   const hn::CappedTag<std::uint8_t, 64> bytes;
   const hn::Repartition<std::uint16_t, decltype(bytes)> words;
   const auto low_half = hn::Set(bytes, 0xF);
@@ -150,6 +151,7 @@ HWY_INLINE void look_up(const std::uint8_t* entries, const std::uint8_t* codes, 
   hn::Vec<decltype(words)> whole[2] = {hn::Zero(words), hn::Zero(words)};
   hn::Vec<decltype(words)> high[2] = {hn::Zero(words), hn::Zero(words)};
   for (std::size_t at = 0; at < size; at += hn::Lanes(bytes)) {
+    __builtin_prefetch(next + at, 0, 2);
     const auto table = hn::Load(bytes, entries + at);
     const auto both = hn::Load(bytes, codes + at);
     const auto shifted = hn::BitCast(bytes, hn::ShiftRight<4>(hn::BitCast(words, both)));
@@ -168,8 +170,8 @@ HWY_INLINE void look_up(const std::uint8_t* entries, const std::uint8_t* codes, 
 
 #endif
 
-std::uint32_t estimate(const SignTable& table, const std::uint8_t* block, float centre_gap,
-                       float margin, float limit, float* gaps) {
+std::uint32_t estimate(const SignTable& table, const std::uint8_t* block, const std::uint8_t* next,
+                       float centre_gap, float margin, float limit, float* gaps) {
   const Floats tag;
   const hn::RebindToSigned<Floats> integers;
   const hn::Rebind<std::uint16_t, Floats> words;
@@ -177,10 +179,13 @@ std::uint32_t estimate(const SignTable& table, const std::uint8_t* block, float 
   hn::Vec<decltype(integers)> totals[kVectors];
   for (auto& total : totals) total = hn::Zero(integers);
   const std::size_t size = table.entries.size();
+  for (std::size_t at = 0; at < sizeof(SignTerms); at += kHostAlignment) {
+    __builtin_prefetch(next + at, 0, 2);
+  }
   for (std::size_t at = 0; at < size; at += kBytesInSum) {
     HWY_ALIGN Sums sums;
-    look_up(&table.entries[at], block + sizeof(SignTerms) + at, std::min(kBytesInSum, size - at),
-            sums);
+    look_up(&table.entries[at], block + sizeof(SignTerms) + at, next + sizeof(SignTerms) + at,
+            std::min(kBytesInSum, size - at), sums);
     for (std::size_t k = 0; k < kVectors; ++k) {
       totals[k] = hn::Add(totals[k], hn::PromoteTo(integers, hn::Load(words, &sums[k * kLanes])));
     }
@@ -200,18 +205,19 @@ std::uint32_t estimate(const SignTable& table, const std::uint8_t* block, float 
   return kept;
 }
 
-std::size_t lowest(const float* gaps) {
+std::size_t lowest(const float* gaps, std::size_t count) {
   const Floats tag;
-  auto least = hn::LoadU(tag, gaps);
-  for (std::size_t slot = kLanes; slot < kBlockSlots; slot += kLanes) {
-    least = hn::Min(least, hn::LoadU(tag, gaps + slot));
+  hn::Vec<Floats> least[2] = {hn::Inf(tag), hn::Inf(tag)};
+  for (std::size_t at = 0; at < count; at += 2 * kLanes) {
+    least[0] = hn::Min(least[0], hn::LoadU(tag, gaps + at));
+    least[1] = hn::Min(least[1], hn::LoadU(tag, gaps + at + kLanes));
   }
-  least = hn::MinOfLanes(tag, least);
-  std::uint32_t found = 0;
-  for (std::size_t slot = 0; slot < kBlockSlots; slot += kLanes) {
-    found |= bits_of(hn::Eq(hn::LoadU(tag, gaps + slot), least)) << slot;
+  const auto wanted = hn::MinOfLanes(tag, hn::Min(least[0], least[1]));
+  for (std::size_t at = 0; at < count; at += kLanes) {
+    const std::uint32_t found = bits_of(hn::Eq(hn::LoadU(tag, gaps + at), wanted));
+    if (found != 0) return at + std::countr_zero(found);
   }
-  return std::countr_zero(found) % kBlockSlots;
+  return 0;
 }
 
 }  // namespace

@@ -61,11 +61,14 @@ struct SignKernels {
   void (*set_slot)(const Edge& edge, Index item, std::size_t slot, std::uint8_t* block);
   void (*make_table)(const float* query, std::size_t width, SignTable& table);
   /// Writes each slot's estimate less `margin` times its factor. Returns a bit for each that is
-  /// not above the limit. An estimate that fails is written as minus infinity.
-  std::uint32_t (*estimate)(const SignTable& table, const std::uint8_t* block, float centre_gap,
-                            float margin, float limit, float* gaps);
-  /// The slot with the lowest of a block's gaps. They must not be NaN.
-  std::size_t (*lowest)(const float* gaps);
+  /// not above the limit. An estimate that fails is written as minus infinity. Meanwhile it asks
+  /// memory for the `next` block.
+  std::uint32_t (*estimate)(const SignTable& table, const std::uint8_t* block,
+                            const std::uint8_t* next, float centre_gap, float margin, float limit,
+                            float* gaps);
+  /// The first place with the lowest of the gaps, which must not be NaN. Infinity pads them to a
+  /// whole number of blocks.
+  std::size_t (*lowest)(const float* gaps, std::size_t count);
 };
 
 const SignKernels& sign_kernels();

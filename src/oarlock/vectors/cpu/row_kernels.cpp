@@ -57,11 +57,11 @@ HWY_INLINE void add_terms(Tag tag, Vector a, Vector b, Vector& first, Vector& se
   }
 }
 
-/// The dimension is at least the tag's width.
+/// The dimension is at least the tag's width. Memory is asked for nothing past a row's `reach`.
 template <Metric kMetric, std::size_t kRows, class Tag>
 HWY_INLINE std::array<Sums<kMetric>, kRows> sum_rows(Tag tag, const float* query,
                                                      const float* const* rows,
-                                                     std::size_t dimension) {
+                                                     std::size_t dimension, std::size_t reach) {
   constexpr std::size_t kLanes = hn::MaxLanes(Tag());
   std::array<Sums<kMetric>, kRows> sums{};
   for (std::size_t at = 0; at < dimension;) {
@@ -71,8 +71,9 @@ HWY_INLINE std::array<Sums<kMetric>, kRows> sum_rows(Tag tag, const float* query
     const std::size_t end = std::min(dimension, at + kTermsInLane * kLanes);
     for (; at + kLanes <= end; at += kLanes) {
       const auto a = load(tag, query + at);
+      const std::size_t ahead = std::min(at + kFloatsAhead, reach);
       for (std::size_t row = 0; row < kRows; ++row) {
-        hwy::Prefetch(rows[row] + at + kFloatsAhead);
+        hwy::Prefetch(rows[row] + ahead);
         add_terms<kMetric>(tag, a, load(tag, rows[row] + at), first[row], second[row]);
       }
     }
@@ -98,7 +99,7 @@ HWY_INLINE std::array<Sums<kMetric>, kRows> sum_rows(Tag tag, const float* query
 
 template <Metric kMetric, class Tag>
 Sums<kMetric> sum_pair(const float* a, const float* b, std::size_t dimension) {
-  return sum_rows<kMetric, 1>(Tag(), a, &b, dimension)[0];
+  return sum_rows<kMetric, 1>(Tag(), a, &b, dimension, 0)[0];
 }
 
 template <Metric kMetric, class Tag>
@@ -128,12 +129,14 @@ bool in_streams(const float* query, const float* const* rows, std::size_t count,
   double exact_query_squares = -1;
   // The rows are read as a few long streams, which the processor's own prefetching follows best.
   const std::size_t length = pieces_of(count, kRows);
+  // A few rows come from a search, which has no use for those that follow them.
+  const std::size_t reach = length > 1 ? SIZE_MAX : dimension - 1;
   for (std::size_t step = 0; step < length; ++step) {
     std::array<const float*, kRows> next;
     for (std::size_t k = 0; k < kRows; ++k) {
       next[k] = rows[std::min(k * length + step, count - 1)];
     }
-    const auto sums = sum_rows<kMetric, kRows>(Floats(), query, next.data(), dimension);
+    const auto sums = sum_rows<kMetric, kRows>(Floats(), query, next.data(), dimension, reach);
     for (std::size_t k = 0; k < kRows && k * length + step < count; ++k) {
       double value = sums[k].distance(query_squares);
       if (!is_trusted(sums[k], query_squares, value)) [[unlikely]] {

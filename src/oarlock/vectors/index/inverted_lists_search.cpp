@@ -91,11 +91,12 @@ class InvertedLists::Prober {
       }
     }
     std::sort(visits_.begin(), visits_.end());
-    for (const std::uint64_t visit : visits_) {
+    for (std::size_t k = 0; k < visits_.size(); ++k) {
+      const std::uint64_t visit = visits_[k];
       Query& query = queries_[static_cast<std::uint32_t>(visit) >> 8];
       const Found list = query.lists[first + (visit & 0xFF)];
       query.wanted += index_.list_sizes_[list.id];
-      scan(query, list);
+      scan(query, list, visits_[std::min(k + 1, visits_.size() - 1)] >> 32);
     }
     for (Query& query : queries_) tighten(query.nearest);
   }
@@ -124,7 +125,7 @@ class InvertedLists::Prober {
         lists = probes_[k].finish();
         if (rank >= lists.size()) return;
       }
-      scan(query, lists[rank]);
+      scan(query, lists[rank], lists[rank].id);
       tighten(query.nearest);
     }
   }
@@ -138,7 +139,8 @@ class InvertedLists::Prober {
     return excess < kShareOfResult * query.nearest.limit();
   }
 
-  void scan(Query& query, Found list) const {
+  /// It ends by asking memory for the start of the next list.
+  void scan(Query& query, Found list, std::size_t next_list) const {
     float length = list.distance;
     float centre_gap = length * length / 2;
     if (index_.space_.is_product()) {
@@ -151,11 +153,15 @@ class InvertedLists::Prober {
     const Target& target = search_.target;
     const auto is_row = [&](Index item) { return static_cast<std::size_t>(item) < index_.size_; };
     std::size_t allowed = 0;
-    for (const Index number : index_.lists_[list.id]) {
-      const std::uint8_t* const block = index_.block(number);
+    const auto& blocks = index_.lists_[list.id];
+    const auto& next_blocks = index_.lists_[next_list].empty() ? blocks : index_.lists_[next_list];
+    for (std::size_t k = 0; k < blocks.size(); ++k) {
+      const std::uint8_t* const block = index_.block(blocks[k]);
+      const std::uint8_t* const next =
+          index_.block(k + 1 < blocks.size() ? blocks[k + 1] : next_blocks[0]);
       const auto& rows = terms_of(block).item;
       std::array<float, kBlockSlots> gaps;
-      std::uint32_t kept = kernels.estimate(query.table, block, centre_gap, margin,
+      std::uint32_t kept = kernels.estimate(query.table, block, next, centre_gap, margin,
                                             query.nearest.limit(), gaps.data());
       for (; kept != 0; kept &= kept - 1) {
         const int slot = std::countr_zero(kept);

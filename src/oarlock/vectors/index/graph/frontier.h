@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <vector>
 
 #include "oarlock/vectors/codes/sign_kernels.h"
@@ -16,80 +17,125 @@ struct Reached {
   bool operator<(const Reached& other) const { return gap < other.gap; }
 };
 
-/// The vertices that a walk has estimates for, nearest first. Each visit's estimates stay together
-/// as a fan, and only a fan's nearest is in the heap, so most estimates are never touched again.
+/// Vertices are numbered at random, or else one after another, so the low bits serve.
+inline std::size_t home_of(Index vertex, std::size_t places) {
+  return (static_cast<std::size_t>(vertex) * 5) & (places - 1);
+}
+
+/// The vertices that a walk has estimates for. Near vertices have many neighbours in common, so
+/// each has many estimates, whose weighted mean is better than any of them.
+///
+/// A table of fixed size finds nearly all the repeats. A vertex that it misses comes out twice.
 class Frontier {
  public:
-  static constexpr float kSpent = std::numeric_limits<float>::infinity();
+  static constexpr float kMostWeight = 1e30F;
 
-  struct Fan {
-    std::array<float, kBlockSlots> gaps;
-    std::array<Index, kBlockSlots> vertices;
-  };
+  using Gaps = std::array<float, kBlockSlots>;
+  using Vertices = std::array<Index, kBlockSlots>;
 
-  void reset(std::size_t expected) {
-    fans_.clear();
-    fans_.reserve(2 * expected + 16);
-    heap_.clear();
-    heap_.reserve(2 * expected + 16);
+  void reset(std::size_t expected_visits, std::size_t vertices) {
+    size_ = 0;
+    homes_ = std::bit_ceil(std::min(64 * expected_visits + 256, vertices));
+    if (place_at_.size() < homes_) place_at_.resize(homes_, 0);
+    least_.clear();
   }
 
-  bool empty() const { return heap_.empty(); }
-  Reached best() const {
-    const Entry top = heap_.front();
-    return {top.gap, fans_[top.fan].vertices[top.slot]};
+  /// Takes the slots that have a bit in `wanted`.
+  void push(const Gaps& gaps, const Gaps& weights, const Vertices& vertices, std::uint32_t wanted) {
+    make_room();
+    // Whether a vertex is new is too random to predict, so no branch depends on it.
+    std::array<std::uint32_t, kBlockSlots> places;
+    std::uint32_t known = 0;
+    for (std::uint32_t rest = wanted; rest != 0; rest &= rest - 1) {
+      const int slot = std::countr_zero(rest);
+      const std::uint32_t place = place_at_[home_of(vertices[slot], homes_)];
+      places[slot] = place;
+      known |= (static_cast<std::uint32_t>(place < size_) &
+                static_cast<std::uint32_t>(entries_[place].vertex == vertices[slot]))
+               << slot;
+    }
+    for (std::uint32_t rest = known; rest != 0; rest &= rest - 1) {
+      const int slot = std::countr_zero(rest);
+      revise(places[slot], gaps[slot], weights[slot]);
+    }
+    for (std::uint32_t rest = wanted & ~known; rest != 0; rest &= rest - 1) {
+      const int slot = std::countr_zero(rest);
+      append({gaps[slot], vertices[slot]}, weights[slot]);
+    }
+    pad();
   }
 
-  /// A fan to fill and then to `close`.
-  Fan& open() { return fans_.emplace_back(); }
-
-  void close() {
-    const Entry entry = nearest_in(static_cast<std::uint32_t>(fans_.size() - 1));
-    if (entry.gap == kSpent) return fans_.pop_back();
-    heap_.push_back(entry);
-    std::push_heap(heap_.begin(), heap_.end(), [](Entry a, Entry b) { return a.gap > b.gap; });
-  }
-
+  /// Takes a vertex that has been measured.
   void push(Reached one) {
-    Fan& fan = open();
-    fan.gaps.fill(kSpent);
-    fan.gaps[0] = std::min(one.gap, std::numeric_limits<float>::max());
-    fan.vertices[0] = one.vertex;
-    close();
+    make_room();
+    append({std::min(one.gap, std::numeric_limits<float>::max()), one.vertex}, kMostWeight);
+    pad();
   }
 
-  void pop() {
-    fans_[heap_.front().fan].gaps[heap_.front().slot] = kSpent;
-    Entry moving = nearest_in(heap_.front().fan);
-    if (moving.gap == kSpent) {
-      moving = heap_.back();
-      heap_.pop_back();
-      if (heap_.empty()) return;
-    }
+  /// The vertex with the least mean. Later estimates of it are ignored.
+  std::optional<Reached> pop() {
+    if (size_ == 0) return std::nullopt;
     std::size_t place = 0;
-    for (std::size_t child = 1; child < heap_.size(); child = 2 * place + 1) {
-      child += heap_[std::min(child + 1, heap_.size() - 1)].gap < heap_[child].gap;
-      if (!(heap_[child].gap < moving.gap)) break;
-      heap_[std::exchange(place, child)] = heap_[child];
+    // A group's bound is made exact only when it is the least.
+    for (auto group = std::ranges::min_element(least_);;) {
+      if (*group == kSpent) return std::nullopt;
+      const std::size_t first = (group - least_.begin()) * kGroup;
+      place = first + kernels_.lowest(&means_[first], std::min(kGroup, size_ - first));
+      *group = means_[place];
+      group = std::ranges::min_element(least_);
+      if (*group == means_[place] && *group != kSpent) break;
     }
-    heap_[place] = moving;
+    entries_[place].weight = kSpent;
+    return Reached{std::exchange(means_[place], kSpent), entries_[place].vertex};
   }
 
  private:
+  static constexpr float kSpent = std::numeric_limits<float>::infinity();
+  static constexpr float kLowest = std::numeric_limits<float>::lowest();
+  static constexpr std::size_t kGroup = 512;
+
   struct Entry {
-    float gap;
-    std::uint32_t fan;
-    std::uint32_t slot;
+    Index vertex;
+    float weight;
   };
 
-  Entry nearest_in(std::uint32_t fan) const {
-    const auto slot = static_cast<std::uint32_t>(kernels_.lowest(fans_[fan].gaps.data()));
-    return {fans_[fan].gaps[slot], fan, slot};
+  void append(Reached reached, float weight) {
+    place_at_[home_of(reached.vertex, homes_)] = static_cast<std::uint32_t>(size_);
+    entries_[size_] = {reached.vertex, weight};
+    set_mean(size_++, reached.gap);
+  }
+
+  void revise(std::size_t place, float gap, float weight) {
+    const float share = weight / (entries_[place].weight += weight);
+    set_mean(place, (1 - share) * means_[place] + share * gap);
+  }
+
+  /// NaN becomes the lowest.
+  void set_mean(std::size_t place, float mean) {
+    means_[place] = mean = std::max(kLowest, mean);
+    if (mean < least_[place / kGroup]) [[unlikely]]
+      least_[place / kGroup] = mean;
+  }
+
+  void pad() { std::fill_n(&means_[size_], kBlockSlots, kSpent); }
+
+  void make_room() {
+    if (entries_.size() < size_ + 2 * kBlockSlots) {
+      entries_.resize(2 * (size_ + kBlockSlots));
+      means_.resize(entries_.size());
+    }
+    least_.resize((size_ + kBlockSlots) / kGroup + 1, kSpent);
   }
 
   const SignKernels& kernels_ = sign_kernels();
-  Array<Fan> fans_;
-  std::vector<Entry> heap_;
+  std::size_t size_ = 0;
+  std::vector<Entry> entries_;
+  Array<float> means_;
+  /// For each group of means, a number that none is below.
+  std::vector<float> least_;
+  /// It is never cleared: a place counts only if its entry is in use and holds the vertex.
+  std::vector<std::uint32_t> place_at_;
+  std::size_t homes_ = 0;
 };
 
 /// A hash set whose size follows the walk's, not the graph's.
@@ -101,8 +147,8 @@ class VisitedSet {
   }
 
   std::size_t size() const { return count_; }
-  /// Quick, and free of branches. It misses a few that are there.
-  bool surely_contains(Index vertex) const { return places_[home_of(vertex)] == vertex; }
+
+  bool contains(Index vertex) const { return places_[place_of(vertex)] == vertex; }
 
   /// Returns whether it is new.
   bool insert(Index vertex) {
@@ -112,14 +158,9 @@ class VisitedSet {
   }
 
  private:
-  /// Vertices are numbered at random, or else one after another, so the low bits serve.
-  std::size_t home_of(Index vertex) const {
-    return (static_cast<std::size_t>(vertex) * 5) & (places_.size() - 1);
-  }
-
   std::size_t place_of(Index vertex) const {
     const std::size_t mask = places_.size() - 1;
-    std::size_t place = home_of(vertex);
+    std::size_t place = home_of(vertex, places_.size());
     while (places_[place] != kNone && places_[place] != vertex) place = (place + 1) & mask;
     return place;
   }

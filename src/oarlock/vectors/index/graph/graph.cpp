@@ -32,6 +32,49 @@ void code_edges(const RotatedSpace& space, FloatMatrix placed, const Links& link
   });
 }
 
+/// Two searches that take turns on one thread.
+class WalkerPair {
+ public:
+  WalkerPair(const Graph& graph, const Search& search, std::size_t effort)
+      : search_(search),
+        effort_(effort),
+        lanes_{{{Walker(graph, search.target), {}}, {Walker(graph, search.target), {}}}} {}
+
+  void answer(Block queries) {
+    waiting_ = queries;
+    for (Lane& lane : lanes_) advance(lane);
+    for (std::size_t turn = 0; lanes_[0].query || lanes_[1].query; turn = 1 - turn) {
+      Lane& lane = lanes_[turn];
+      if (!lane.query) continue;
+      lane.walker.visit(lanes_[1 - turn].query ? lanes_[1 - turn].walker : lane.walker);
+      advance(lane);
+    }
+  }
+
+ private:
+  struct Lane {
+    Walker walker;
+    std::optional<std::size_t> query;
+  };
+
+  /// Leaves the lane with a vertex to visit, or with no query if none is left.
+  void advance(Lane& lane) {
+    while (!lane.query || !lane.walker.aim()) {
+      if (lane.query) search_.answers.store(*lane.query, lane.walker.finish());
+      lane.query.reset();
+      if (waiting_.count == 0) return;
+      --waiting_.count;
+      lane.query = waiting_.first++;
+      lane.walker.start(search_.queries[*lane.query], search_.answers.k, effort_, search_.share);
+    }
+  }
+
+  const Search& search_;
+  std::size_t effort_;
+  std::array<Lane, 2> lanes_;
+  Block waiting_{};
+};
+
 }  // namespace
 
 Graph::Graph(Metric metric, FloatMatrix rows, const Work& work)
@@ -157,15 +200,13 @@ double Graph::cost(std::size_t k, std::size_t effort, double share) const {
 
 void Graph::search(const Search& search, const Work& work) const {
   const std::size_t effort = std::min(std::max(search.effort, search.answers.k), size());
-  const std::size_t queries_in_task = effort < 256 ? 8 : 1;
-  work.for_blocks<std::optional<Walker>>(
-      search.queries.size, queries_in_task, [&](Block queries, std::optional<Walker>& walker) {
-        if (!walker) walker.emplace(*this, search.target);
-        for (std::size_t query = queries.first; query < queries.first + queries.count; ++query) {
-          search.answers.store(
-              query, walker->search(search.queries[query], search.answers.k, effort, search.share));
-        }
-      });
+  const std::size_t for_each_thread = pieces_of(search.queries.size, work.threads());
+  const std::size_t queries_in_task = std::min<std::size_t>(effort < 256 ? 16 : 2, for_each_thread);
+  work.for_blocks<std::optional<WalkerPair>>(search.queries.size, queries_in_task,
+                                             [&](Block queries, std::optional<WalkerPair>& pair) {
+                                               if (!pair) pair.emplace(*this, search, effort);
+                                               pair->answer(queries);
+                                             });
 }
 
 }  // namespace oarlock::vectors

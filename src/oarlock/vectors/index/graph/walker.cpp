@@ -6,7 +6,8 @@ namespace oarlock::vectors {
 namespace {
 
 /// The higher levels only find a start, with so many times less effort.
-constexpr std::size_t kUpperEffortRatio = 16;
+constexpr std::size_t kSecondLevelRatio = 16;
+constexpr std::size_t kHigherLevelRatio = 64;
 
 }  // namespace
 
@@ -18,59 +19,95 @@ Walker::Walker(const Graph& graph, const Target& target)
 
 std::span<const Found> Walker::search(const float* query, std::size_t k, std::size_t effort,
                                       double share) {
+  start(query, k, effort, share);
+  while (aim()) visit(*this);
+  return finish();
+}
+
+void Walker::start(const float* query, std::size_t k, std::size_t effort, double share) {
   query_ = query;
   k_ = k;
+  effort_ = effort;
+  share_ = share;
   gauge_ = graph_.space_.place_query(query, placed_.data());
   kernels_.make_table(placed_.data(), placed_.size(), table_);
   nearest_.start(target_, query, k, gauge_);
   best_.clear();
   best_.reserve(effort + 1);
-  for (std::size_t level = graph_.levels_.size(); level-- > 0;) {
-    const Stored<std::uint8_t>& blocks = graph_.levels_[level];
-    const std::size_t vertices = blocks.size() / block_bytes_;
-    Leg leg{blocks.data(), vertices, effort, vertices, level == 0};
-    if (!leg.is_last) {
-      leg.effort = 1 + effort / kUpperEffortRatio;
-    } else if (target_.allowed != nullptr) {
-      const double allowed = share * static_cast<double>(graph_.size());
-      // Far more visits than the share explains mean that the query lies among forbidden rows.
-      // The nearest allowed ones are then scattered, and no walk finds them well.
-      const double explained = 4 * static_cast<double>(effort) / share + 64;
-      leg.most_visits = static_cast<std::size_t>(std::min(allowed / kRowsInVisit, explained));
-    }
-    if (!walk(leg)) return {};
-  }
-  return nearest_.finish();
+  level_ = graph_.levels_.size();
+  begin_leg();
 }
 
-bool Walker::walk(const Leg& leg) {
-  frontier_.reset(leg.effort);
-  visited_.reset(leg.effort);
+void Walker::begin_leg() {
+  const Stored<std::uint8_t>& blocks = graph_.levels_[--level_];
+  const std::size_t vertices = blocks.size() / block_bytes_;
+  leg_ = {blocks.data(), vertices, effort_, vertices};
+  if (level_ > 0) {
+    leg_.effort = 1 + effort_ / (level_ == 1 ? kSecondLevelRatio : kHigherLevelRatio);
+  } else if (target_.allowed != nullptr) {
+    const double allowed = share_ * static_cast<double>(graph_.size());
+    // Far more visits than the share explains mean that the query lies among forbidden rows.
+    // The nearest allowed ones are then scattered, and no walk finds them well.
+    const double explained = 4 * static_cast<double>(effort_) / share_ + 64;
+    leg_.most_visits = static_cast<std::size_t>(std::min(allowed / kRowsInVisit, explained));
+  }
+  const auto expected = static_cast<std::size_t>(static_cast<double>(leg_.effort) / share_);
+  frontier_.reset(std::min(expected, leg_.most_visits), vertices);
+  visited_.reset(leg_.effort);
   for (const Reached& start : best_) frontier_.push(start);
   best_.clear();
   limit_ = std::numeric_limits<float>::infinity();
-  // The first vertex leads everywhere. The second serves a trial that may not visit the first.
-  const auto spare_starts = static_cast<Index>(std::min<std::size_t>(2, leg.vertices));
-  for (Index spare = 0;;) {
-    if (frontier_.empty()) {
-      if (best_.size() == leg.effort || spare == spare_starts) return true;
-      frontier_.push({0, spare++});
-    }
-    const Reached next = frontier_.best();
-    frontier_.pop();
-    if (next.gap > limit_) return true;
-    if (static_cast<std::size_t>(next.vertex) >= leg.vertices) continue;
-    if (!visited_.insert(next.vertex)) continue;
-    if (visited_.size() > leg.most_visits) return false;
-    const Graph::Vertex vertex = graph_.vertices_[next.vertex];
-    if (target_.hides(vertex.row, query_)) continue;
+  spare_starts_taken_ = 0;
+}
 
-    prefetch(leg, next.vertex);
-    const float distance = nearest_.distance_to(vertex.row);
-    const Reached here{gauge_.gap(distance), next.vertex};
-    if (!leg.is_last || collect(vertex, distance)) keep(here, leg.effort);
-    push_neighbours(leg, here);
+bool Walker::aim() {
+  chosen_ = choose_vertex();
+  while (chosen_ == kNone && level_ > 0) {
+    begin_leg();
+    chosen_ = choose_vertex();
   }
+  if (chosen_ == kNone) return false;
+  chosen_block_ = leg_.blocks + chosen_ * block_bytes_;
+  return true;
+}
+
+Index Walker::choose_vertex() {
+  // The first vertex leads everywhere. The second serves a trial that may not visit the first.
+  const auto spare_starts = static_cast<Index>(std::min<std::size_t>(2, leg_.vertices));
+  for (;;) {
+    std::optional<Reached> next = frontier_.pop();
+    if (!next) {
+      if (best_.size() == leg_.effort || spare_starts_taken_ == spare_starts) return kNone;
+      next = {0, spare_starts_taken_++};
+    }
+    if (next->gap > limit_) return kNone;
+    if (static_cast<std::size_t>(next->vertex) >= leg_.vertices) continue;
+    if (!visited_.insert(next->vertex)) continue;
+    if (visited_.size() > leg_.most_visits) return kNone;
+    const Graph::Vertex& vertex = graph_.vertices_[next->vertex];
+    prefetch_bytes(&vertex, 1);
+    // The vertex is read only under a trial, so that the other walker need not wait for it.
+    if (target_.trial == nullptr || !target_.hides(vertex.row, query_)) return next->vertex;
+  }
+}
+
+void Walker::visit(const Walker& other) {
+  if (&other == this) prefetch_chosen();
+  const Graph::Vertex vertex = graph_.vertices_[chosen_];
+  const float distance = nearest_.distance_to(vertex.row);
+  // Requests to memory are spread over the visit, since the processor waits once many are open.
+  const std::size_t half = target_.rows.dimension / 2;
+  const float* const next_row = target_.rows[graph_.vertices_[other.chosen_].row];
+  prefetch_bytes(next_row, half * sizeof(float));
+  const Reached here{gauge_.gap(distance), chosen_};
+  if (level_ > 0 || collect(vertex, distance)) keep(here);
+  push_neighbours(here.gap, other.chosen_block_);
+  prefetch_bytes(next_row + half, half * sizeof(float));
+}
+
+std::span<const Found> Walker::finish() {
+  if (visited_.size() > leg_.most_visits) return {};
+  return nearest_.finish();
 }
 
 bool Walker::collect(Graph::Vertex vertex, float distance) {
@@ -91,49 +128,52 @@ bool Walker::collect(Graph::Vertex vertex, float distance) {
   return taken > 0;
 }
 
-void Walker::keep(Reached reached, std::size_t effort) {
+void Walker::keep(Reached reached) {
   if (!(reached.gap <= limit_)) return;
   best_.push_back(reached);
   std::push_heap(best_.begin(), best_.end());
-  if (best_.size() > effort) {
+  if (best_.size() > leg_.effort) {
     std::pop_heap(best_.begin(), best_.end());
     best_.pop_back();
   }
-  if (best_.size() == effort) limit_ = best_.front().gap;
+  if (best_.size() == leg_.effort) limit_ = best_.front().gap;
 }
 
-void Walker::push_neighbours(const Leg& leg, Reached from) {
-  const std::uint8_t* const block = leg.blocks + from.vertex * block_bytes_;
-  const SignTerms& terms = terms_of(block);
-  Frontier::Fan& fan = frontier_.open();
-  kernels_.estimate(table_, block, from.gap, 0, 0, fan.gaps.data());
-  fan.vertices = terms.item;
-
+void Walker::push_neighbours(float from_gap, const std::uint8_t* next_block) {
+  const SignTerms& terms = terms_of(chosen_block_);
+  const bool is_product = graph_.space_.is_product();
   // Where the neighbourhood is tiny beside the whole, the table's rounding drowns the estimates.
   const float edge = std::max(terms.factor[0], terms.factor[kBlockSlots / 2]);
-  const float local_squares = 2 * from.gap + edge * edge * static_cast<float>(placed_.size()) / 2;
-  const bool is_drowned =
-      !graph_.space_.is_product() && 8 * table_.noise * table_.noise > local_squares;
+  const float local_squares = 2 * from_gap + edge * edge * static_cast<float>(placed_.size()) / 2;
+  const float rounding = table_.noise * table_.noise;
+  if (!is_product && 8 * rounding > local_squares) return measure_neighbours();
+
+  Frontier::Gaps gaps;
+  const float limit = std::min(limit_, std::numeric_limits<float>::max());
+  const std::uint32_t wanted =
+      kernels_.estimate(table_, chosen_block_, next_block, from_gap, 0, limit, gaps.data());
+  // An estimate's weight is the inverse of its variance.
+  const float variance = is_product ? 1 : 2 * kSignSpread * kSignSpread * from_gap + rounding;
+  Frontier::Gaps weights;
   for (std::size_t slot = 0; slot < kBlockSlots; ++slot) {
-    constexpr std::array<float, 2> kFloors = {-std::numeric_limits<float>::max(), Frontier::kSpent};
-    fan.gaps[slot] =
-        std::max(fan.gaps[slot], kFloors[visited_.surely_contains(fan.vertices[slot])]);
+    const float factor = terms.factor[slot];
+    weights[slot] = 1 / (factor * factor * variance + 1 / Frontier::kMostWeight);
   }
-  for (std::size_t slot = 0; is_drowned && slot < kBlockSlots; ++slot) {
-    const auto vertex = static_cast<std::size_t>(fan.vertices[slot]);
-    if (vertex >= leg.vertices || fan.gaps[slot] == Frontier::kSpent) continue;
-    const float gap = gauge_.gap(nearest_.distance_to(graph_.vertices_[vertex].row));
-    fan.gaps[slot] = std::min(gap, std::numeric_limits<float>::max());
-  }
-  frontier_.close();
+  frontier_.push(gaps, weights, terms.item, wanted);
 }
 
-void Walker::prefetch(const Leg& leg, Index vertex) const {
+void Walker::measure_neighbours() {
+  for (const Index vertex : terms_of(chosen_block_).item) {
+    if (static_cast<std::size_t>(vertex) >= leg_.vertices || visited_.contains(vertex)) continue;
+    frontier_.push({gauge_.gap(nearest_.distance_to(graph_.vertices_[vertex].row)), vertex});
+  }
+}
+
+void Walker::prefetch_chosen() const {
   // Memory serves two streams side by side quicker than one after the other.
-  const float* const row = target_.rows[graph_.vertices_[vertex].row];
-  const std::uint8_t* const block = leg.blocks + vertex * block_bytes_;
+  const float* const row = target_.rows[graph_.vertices_[chosen_].row];
   for (std::size_t at = 0; at < block_bytes_; at += kHostAlignment) {
-    prefetch_bytes(block + at, 1);
+    prefetch_bytes(chosen_block_ + at, 1);
     if (at / sizeof(float) < target_.rows.dimension) prefetch_bytes(row + at / sizeof(float), 1);
   }
 }

@@ -18,6 +18,15 @@ class Walker {
   std::span<const Found> search(const float* query, std::size_t k, std::size_t effort,
                                 double share);
 
+  /// The same search in steps, so that two walkers can take turns, each working while memory
+  /// serves the other. It is over when `aim` returns false.
+  void start(const float* query, std::size_t k, std::size_t effort, double share);
+  /// Chooses the next vertex.
+  bool aim();
+  /// Visits it, and meanwhile asks memory for the vertex that `other` has chosen.
+  void visit(const Walker& other);
+  std::span<const Found> finish();
+
   /// The `effort` nearest vertices that the last search measured, in no order.
   std::span<const Reached> nearest_vertices() const { return best_; }
   /// The vertices that it visited in the lowest level.
@@ -29,16 +38,18 @@ class Walker {
     std::size_t vertices;
     std::size_t effort;
     std::size_t most_visits;
-    bool is_last;
   };
 
-  /// Starts from the last leg's best. Returns false if it gave up.
-  bool walk(const Leg& leg);
+  /// Goes a level down, and starts from the last leg's best.
+  void begin_leg();
+  /// kNone at the end of the leg.
+  Index choose_vertex();
   /// Returns whether any of the vertex's rows is allowed.
   bool collect(Graph::Vertex vertex, float distance);
-  void keep(Reached reached, std::size_t effort);
-  void push_neighbours(const Leg& leg, Reached from);
-  void prefetch(const Leg& leg, Index vertex) const;
+  void keep(Reached reached);
+  void push_neighbours(float from_gap, const std::uint8_t* next_block);
+  void measure_neighbours();
+  void prefetch_chosen() const;
 
   const Graph& graph_;
   const Target& target_;
@@ -47,6 +58,13 @@ class Walker {
 
   const float* query_ = nullptr;
   std::size_t k_ = 0;
+  std::size_t effort_ = 0;
+  double share_ = 1;
+  std::size_t level_ = 0;
+  Leg leg_{};
+  Index spare_starts_taken_ = 0;
+  Index chosen_ = kNone;
+  const std::uint8_t* chosen_block_ = nullptr;
   Gauge gauge_;
   Array<float> placed_;
   SignTable table_;
