@@ -48,7 +48,8 @@ __all__ = [
 if TYPE_CHECKING:
     from oarlock.elastography._exam import Exam, load_exam
     from oarlock.elastography._run_files.mesh import HexMesh
-    from oarlock.elastography._run_files.run_file import InverseProblem, load_inversion
+    from oarlock.elastography._run_files.problem import InverseProblem
+    from oarlock.elastography._run_files.run_file import load_inversion
     from oarlock.elastography._run_files.setup import InverseSetup, Measurement
     from oarlock.elastography._run_files.solving import (
         InverseState,
@@ -70,7 +71,7 @@ else:
         "invert_study": "_study",
         "Outcome": "_study_table",
         "HexMesh": "_run_files.mesh",
-        "InverseProblem": "_run_files.run_file",
+        "InverseProblem": "_run_files.problem",
         "load_inversion": "_run_files.run_file",
         "InverseSetup": "_run_files.setup",
         "Measurement": "_run_files.setup",

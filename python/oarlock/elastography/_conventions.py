@@ -47,6 +47,11 @@ def parse_components(text: str) -> str:
     return ",".join(map(str.__add__, signs, match.groups()[1::2]))
 
 
+def require_time_convention(name: str | None) -> None:
+    if name not in (None, PLUS, MINUS):
+        raise ValueError(f"time_convention must be {PLUS} or {MINUS}, not {name!r}")
+
+
 def _spelling(order: _native.ComponentOrder) -> str:
     terms = zip(order.sign, order.source, strict=True)
     return ",".join(("-" if sign < 0 else "") + "xyz"[source] for sign, source in terms)

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
 from numpy.typing import ArrayLike, NDArray
 
-from oarlock.elastography import _conventions, _fibres, _formats, _quality, _regions
+from oarlock.elastography import _conventions, _fibres, _formats, _quality, _recordings, _regions
 from oarlock.elastography._formats import nifti
 from oarlock.elastography._formats.recording import Recording, Volume
 from oarlock.elastography._inversion import Scan
-from oarlock.elastography._limits import describe_shape
 from oarlock.elastography._notice import Notice
 from oarlock.elastography._signal import oss_snr
 
 _Path = str | os.PathLike[str]
-_DEFAULT_DENSITY = 1000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,112 +45,6 @@ class Exam:
     _fibre_record: dict[str, Any] | None = field(default=None, repr=False)
 
 
-def _recordings(inputs: _Path | Scan | Sequence[_Path | Scan]) -> list[Recording]:
-    items = [inputs] if isinstance(inputs, str | os.PathLike | Scan) else list(inputs)
-    recordings = []
-    for number, item in enumerate(items, 1):
-        if isinstance(item, Scan):
-            name = f"scan {number}"
-            scan = Recording(
-                name,
-                item.displacement,
-                item.spacing,
-                None,
-                item.frequency,
-                time_convention=_conventions.PLUS,
-            )
-            recordings.append(scan)
-        elif isinstance(item, str | os.PathLike):
-            recordings += _formats.read_recordings(Path(item))
-        else:
-            raise TypeError(f"load_exam: an input is a path or a Scan, not {type(item).__name__}")
-    if not recordings:
-        raise ValueError("load_exam: there is no input")
-    return recordings
-
-
-def _require_a_wave_image(recording: Recording) -> None:
-    name, motion = recording.name, recording.motion
-    if not np.iscomplexobj(motion):
-        raise ValueError(
-            f"{name}: the data are real, so they are a magnitude image or lack the phase of the"
-            " waves. The inversion needs the complex displacement"
-        )
-    if motion.shape[3:] != (3,):
-        raise ValueError(
-            f"{name}: the data are {describe_shape(motion.shape)}, but must be X × Y × Z × 3, with"
-            " the three components of the motion last"
-        )
-
-
-def require_one_grid(recordings: list[Recording], subject: str) -> None:
-    def grid(recording: Recording) -> str:
-        sizes = describe_shape(1e3 * size for size in recording.spacing)
-        return f"{describe_shape(recording.motion.shape[:3])} voxels of {sizes} mm"
-
-    first = recordings[0]
-    for other in recordings[1:]:
-        is_alike = np.allclose(other.spacing, first.spacing, rtol=1e-3, atol=0)
-        if other.motion.shape[:3] != first.motion.shape[:3] or not is_alike:
-            raise ValueError(
-                f"{other.name}: {subject} must share one grid, but it has {grid(other)}, and"
-                f" {first.name} has {grid(first)}"
-            )
-        if _regions.lie_apart(first, other):
-            raise ValueError(
-                f"{other.name}: {subject} must share one grid, but its affine is not that of"
-                f" {first.name}"
-            )
-
-
-def _require_positive(name: str, value: float) -> float:
-    if not 0 < value < math.inf:
-        raise ValueError(f"the {name} must be a positive number, not {value}")
-    return float(value)
-
-
-def _frequencies(
-    recordings: list[Recording], given: float | Sequence[float] | None, notices: list[Notice]
-) -> list[float]:
-    if given is None:
-        for recording in recordings:
-            if recording.frequency is None:
-                raise ValueError(
-                    f"{recording.name}: the frequency is missing. Give --frequency HZ, or put it"
-                    f" in {recording.frequency_place}"
-                )
-        return [recording.frequency or 0 for recording in recordings]
-
-    values = [_require_positive("frequency", value) for value in np.atleast_1d(given).tolist()]
-    if len(values) != len(recordings):
-        raise ValueError(
-            f"give one frequency for each scan, in their order: the scans are {len(recordings)},"
-            f" and the frequencies {len(values)}"
-        )
-    for recording, value in zip(recordings, values, strict=True):
-        if recording.frequency is not None and not math.isclose(
-            recording.frequency, value, rel_tol=1e-6
-        ):
-            message = f"{recording.name}: {value:g} Hz is used, not its {recording.frequency:g} Hz."
-            notices.append(Notice("frequency_overridden", message))
-    return values
-
-
-def _density(recordings: list[Recording], given: float | None) -> float:
-    if given is not None:
-        return _require_positive("density", given)
-    stated = sorted({each.density for each in recordings if each.density is not None})
-    if len(stated) > 1:
-        raise ValueError(f"the scans' densities differ: {stated} kg/m³. Give --density")
-    return stated[0] if stated else _DEFAULT_DENSITY
-
-
-def _volume(source: _Path | ArrayLike, variable: str) -> Volume:
-    if isinstance(source, str | os.PathLike):
-        return _formats.read_volume(Path(os.fsdecode(source)), variable)
-    return Volume(variable, np.asarray(source))
-
-
 def _labels(
     source: _Path | ArrayLike | None,
     grid: Recording,
@@ -163,7 +53,7 @@ def _labels(
 ) -> NDArray[np.int32] | None:
     if source is None:
         return None
-    labels, remarks = _regions.as_labels(_volume(source, "labels"), grid, mask)
+    labels, remarks = _regions.as_labels(_formats.as_volume(source, "labels"), grid, mask)
     notices += remarks
     return labels
 
@@ -195,53 +85,6 @@ def _mask(
     return mask
 
 
-def _motion_in(
-    recording: Recording, mask: NDArray[np.bool_], notices: list[Notice]
-) -> NDArray[np.complex64]:
-    """The motion in single precision, with 0 outside the mask."""
-    motion = np.zeros(recording.motion.shape, np.complex64)
-    with np.errstate(over="ignore", invalid="ignore"):
-        motion[mask] = recording.motion[mask]
-    bad = np.argwhere(~np.isfinite(motion).all(axis=-1))
-    if len(bad):
-        raise ValueError(
-            f"{recording.name}: the motion is NaN or infinite inside the mask, in {len(bad):,} of"
-            f" its voxels. The first is {tuple(bad[0].tolist())}, counting from 0"
-        )
-    if not motion.any():
-        raise ValueError(f"{recording.name}: the motion is 0 everywhere inside the mask")
-    values = motion[mask].astype(np.complex128)
-    if abs(np.sum(values**2)) > (1 - 1e-6) * np.sum(abs(values) ** 2):
-        raise ValueError(
-            f"{recording.name}: the phase is the same everywhere, so this is a magnitude image or"
-            " one part of the motion. The inversion needs the complex displacement"
-        )
-    if absent := [str(axis + 1) for axis in range(3) if not values[:, axis].any()]:
-        message = (
-            f"{recording.name}: stored component {' and '.join(absent)} is 0 everywhere. The"
-            " inversion needs all three, so if that was not measured, the maps will be wrong."
-        )
-        notices.append(Notice("missing_component", message))
-    if still := np.count_nonzero(mask & ~motion.any(axis=-1)):
-        message = (
-            f"{recording.name}: the motion is exactly 0 in {still:,} voxels of the mask. If they"
-            " were not measured, take them out of the mask, or the maps around them will be wrong."
-        )
-        notices.append(Notice("still_voxels", message))
-    return motion
-
-
-def _header(recordings: list[Recording], masks: list[Volume]) -> Nifti1Header | None:
-    """Where the maps lie. A MATLAB scan has no affine, but a NIfTI mask of its voxels does."""
-    headers = [scan.header for scan in recordings] + [mask.header for mask in masks]
-    for header in sorted(headers, key=lambda each: not _regions.is_placed(each)):
-        if header is not None:
-            sizes = header["pixdim"][1:4] * nifti.metres_per_unit(header)
-            if np.allclose(sizes, recordings[0].spacing, rtol=2e-3, atol=0):
-                return header
-    return None
-
-
 def load_exam(
     inputs: _Path | Scan | Sequence[_Path | Scan],
     mask: _Path | ArrayLike | None = None,
@@ -268,37 +111,36 @@ def load_exam(
     `time_convention`, "exp(+iwt)" or "exp(-iwt)". Bad input raises ValueError or OSError.
     """
     order = None if components is None else _conventions.parse_components(components)
-    if time_convention not in (None, _conventions.PLUS, _conventions.MINUS):
-        raise ValueError(f"time_convention must be exp(+iwt) or exp(-iwt), not {time_convention!r}")
+    _conventions.require_time_convention(time_convention)
     if fibre_axes not in (None, *_fibres.AXES):
         raise ValueError(f"fibre_axes must be one of {', '.join(_fibres.AXES)}, not {fibre_axes!r}")
-    recordings = _recordings(inputs)
+    recordings = _recordings.gather(inputs)
     for recording in recordings:
-        _require_a_wave_image(recording)
-    require_one_grid(recordings, "scans that are fitted together")
+        _recordings.require_a_wave_image(recording)
+    _recordings.require_one_grid(recordings, "scans that are fitted together")
     notices = [notice for recording in recordings for notice in recording.notices]
-    frequencies = _frequencies(recordings, frequency, notices)
-    density = _density(recordings, density)
+    frequencies = _recordings.frequencies_of(recordings, frequency, notices)
+    density = _recordings.density_of(recordings, density)
 
     if mask is None:
         found = (recording.find_mask() for recording in recordings)
         masks = list({volume.name: volume for volume in found if volume is not None}.values())
     else:
-        masks = [_volume(mask, "mask")]
-    grid = replace(recordings[0], header=_header(recordings, masks))
+        masks = [_formats.as_volume(mask, "mask")]
+    grid = replace(recordings[0], header=_recordings.header_of(recordings, masks))
     tissue = _mask(recordings, grid, masks, notices)
     regions = _labels(labels, grid, tissue, notices)
     prior_regions = _labels(prior_labels, grid, tissue, notices)
     directions = fibre_record = None
     if fibres is not None:
-        image = _volume(fibres, "fibres")
+        image = _formats.as_volume(fibres, "fibres")
         directions, fibre_record, remarks = _fibres.as_fibres(image, grid, tissue, fibre_axes)
         notices += remarks
 
     scans, records, ratios = [], [], []
     spacing = recordings[0].spacing
     for recording, hertz in zip(recordings, frequencies, strict=True):
-        name, motion = recording.name, _motion_in(recording, tissue, notices)
+        name, motion = recording.name, _recordings.motion_in(recording, tissue, notices)
         request = order or (None if recording.declares_components else _conventions.AUTOMATIC)
         motion, axes = _conventions.order_components(name, motion, spacing, tissue, request)
         motion, time = _conventions.orient_time(

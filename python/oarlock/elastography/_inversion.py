@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ from oarlock.elastography._arrays import (
     flat_map,
     flat_mask,
 )
+from oarlock.elastography._limits import require_sweeps
 from oarlock.elastography._settings import MODELS, Regularization, Tissue, Zones
 
 if TYPE_CHECKING:
@@ -248,9 +248,7 @@ def _options(
     options = _native.InversionOptions()
     options.schedule = _SCHEDULES[schedule]
     if sweeps is not None:
-        if not 1 <= operator.index(sweeps) <= _plan.MAX_SWEEPS:
-            raise ValueError(f"sweeps must be from 1 to {_plan.MAX_SWEEPS}, not {sweeps}")
-        options.sweeps = operator.index(sweeps)
+        options.sweeps = require_sweeps(sweeps)
     if resume is not None:
         options.resume = _state.state_of(resume)
     return options

@@ -1,10 +1,25 @@
-"""Limits of size, and the words for sizes."""
+"""Limits on what is given, and the words for sizes."""
 
+import math
+import operator
 from collections.abc import Iterable
 
 MOST_VOXELS = 2**25
 MOST_REGIONS = 10_000
+MOST_SWEEPS = 10_000
 
 
 def describe_shape(sizes: Iterable[float]) -> str:
     return " × ".join(f"{size:.6g}" for size in sizes)
+
+
+def require_positive(name: str, value: float) -> float:
+    if not 0 < value < math.inf:
+        raise ValueError(f"the {name} must be a positive number, not {value}")
+    return float(value)
+
+
+def require_sweeps(count: int) -> int:
+    if not 1 <= operator.index(count) <= MOST_SWEEPS:
+        raise ValueError(f"sweeps must be from 1 to {MOST_SWEEPS}, not {count}")
+    return operator.index(count)

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from oarlock import _native
 from oarlock._device import Device
+from oarlock.elastography._limits import MOST_SWEEPS
 from oarlock.elastography._settings import MODELS, Marquardt, Regularization, Stage, Tissue, Zones
 
-MAX_SWEEPS = 10_000
 _RAMPS = (
     "total_variation",
     "tikhonov",
@@ -122,7 +122,7 @@ def native_zones(zones: Zones) -> _native.Zones:
             _count(stage.gauss_newton),
             _count(stage.quasi_newton),
             _count(stage.trials),
-            MAX_SWEEPS if stage.last_sweep is None else _count(stage.last_sweep),
+            MOST_SWEEPS if stage.last_sweep is None else _count(stage.last_sweep),
         )
         for stage in stages
     ]

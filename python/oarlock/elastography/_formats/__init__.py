@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock._mat_v5 import HEADER_BYTES
 from oarlock.elastography._formats import matlab, nifti
@@ -21,6 +25,9 @@ def read_recordings(path: Path) -> list[Recording]:
     return matlab.read_recordings(path) if _is_matlab(path) else [nifti.read_recording(path)]
 
 
-def read_volume(path: Path, variable: str) -> Volume:
-    """Reads one number for each voxel. `variable` picks among a MATLAB file's arrays."""
+def as_volume(source: str | os.PathLike[str] | ArrayLike, variable: str) -> Volume:
+    """One number for each voxel. `variable` picks among a MATLAB file's arrays, or names an array."""
+    if not isinstance(source, str | os.PathLike):
+        return Volume(variable, np.asarray(source))
+    path = Path(os.fsdecode(source))
     return matlab.read_volume(path, variable) if _is_matlab(path) else nifti.read_volume(path)

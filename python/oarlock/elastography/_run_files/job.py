@@ -17,9 +17,10 @@ from oarlock._output import replace_file
 from oarlock.elastography import _folder, _quality, _summary
 from oarlock.elastography._formats import nifti
 from oarlock.elastography._inversion import Maps
+from oarlock.elastography._limits import require_sweeps
 from oarlock.elastography._run_files import material_files
 from oarlock.elastography._run_files.mesh import Grid
-from oarlock.elastography._run_files.run_file import MOST_SWEEPS, InverseProblem
+from oarlock.elastography._run_files.problem import InverseProblem
 from oarlock.elastography._run_files.setup import exam_of, header_of, settings_of
 from oarlock.elastography._run_files.solving import prepare
 from oarlock.elastography._workflow import invert_exam
@@ -75,8 +76,7 @@ class Job:
         self.folder = self.stem.with_name(f"{name}_maps") if out is None else out
 
         count = problem.sweeps if sweeps is None else sweeps
-        if not 1 <= count <= MOST_SWEEPS:
-            raise ValueError(f"sweeps must be from 1 to {MOST_SWEEPS}, not {count}")
+        require_sweeps(count)
         self._setup, self._mesh_set, self._material = prepare(problem, problem.path.parent, count)
         self._require_to_keep_the_start(problem)
         regions: Any = labels

@@ -15,7 +15,7 @@ from oarlock.elastography._run_files import material_files, models
 from oarlock.elastography._run_files.material_files import Field, at_frequency, with_exponents
 from oarlock.elastography._run_files.mesh import HexMesh
 from oarlock.elastography._run_files.mesh_set import MeshSet
-from oarlock.elastography._run_files.run_file import InverseProblem
+from oarlock.elastography._run_files.problem import InverseProblem
 from oarlock.elastography._settings import Tissue
 
 _BULK_MODULI = (1e3, 1e7)  # Pa

@@ -12,7 +12,7 @@ from oarlock.elastography._limits import describe_shape
 from oarlock.elastography._notice import Notice
 from oarlock.elastography._run_files.mesh import TETRAHEDRA, Grid, HexMesh, MeshError
 from oarlock.elastography._run_files.models import LEGACY_MODELS
-from oarlock.elastography._run_files.run_file import InverseProblem, Material
+from oarlock.elastography._run_files.problem import InverseProblem, Material
 from oarlock.elastography._run_files.setup import Measurement
 from oarlock.elastography._run_files.stacks import read_stack
 from oarlock.elastography._run_files.tables import Table, read_table

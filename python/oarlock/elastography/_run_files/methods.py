@@ -12,7 +12,7 @@ from oarlock.elastography._limits import describe_shape
 from oarlock.elastography._notice import Notice
 from oarlock.elastography._run_files.mesh_set import MeshSet
 from oarlock.elastography._run_files.models import LEGACY_MODELS
-from oarlock.elastography._run_files.run_file import InverseProblem, Pair
+from oarlock.elastography._run_files.problem import InverseProblem, Pair
 from oarlock.elastography._settings import Marquardt, Regularization, Stage, Zones
 
 _ELEMENTS_IN_A_ZONE = (3, 9)  # along each axis

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from oarlock.elastography import _conventions
 from oarlock.elastography._arrays import flat_complex
 from oarlock.elastography._exam import Exam, load_exam
+from oarlock.elastography._formats import nifti
 from oarlock.elastography._inversion import Scan
 from oarlock.elastography._notice import Notice
 from oarlock.elastography._run_files.mesh import Grid, HexMesh
@@ -81,10 +82,7 @@ class InverseSetup:
                     f" {self.mesh.nodes.shape}, not {shape}"
                 )
         object.__setattr__(self, "measurements", listed)
-        if self.time_convention not in (None, _conventions.PLUS, _conventions.MINUS):
-            raise ValueError(
-                f"time_convention must be exp(+iwt) or exp(-iwt), not {self.time_convention!r}"
-            )
+        _conventions.require_time_convention(self.time_convention)
 
 
 def axis_signs(mesh: HexMesh) -> NDArray[np.float32]:
@@ -96,11 +94,7 @@ def header_of(grid: Grid) -> Nifti1Header:
     """The affine gives the nodes' coordinates, in millimetres."""
     affine = np.diag([*(1e3 * grid.step), 1])
     affine[:3, 3] = 1e3 * grid.origin
-    header = Nifti1Header()
-    header.set_qform(affine, "aligned")
-    header.set_sform(affine, "aligned")
-    header.set_xyzt_units("mm")
-    return header
+    return nifti.placed_header(affine, "aligned")
 
 
 def _boundary_notices(setup: InverseSetup) -> list[Notice]:

@@ -20,7 +20,7 @@ from oarlock.elastography._notice import Notice
 from oarlock.elastography._run_files.material import MaterialPlan
 from oarlock.elastography._run_files.mesh_set import MeshSet, read_mesh_set
 from oarlock.elastography._run_files.methods import MethodPlan
-from oarlock.elastography._run_files.run_file import InverseProblem
+from oarlock.elastography._run_files.problem import InverseProblem
 from oarlock.elastography._run_files.setup import InverseSetup, axis_signs, exam_of, settings_of
 
 if TYPE_CHECKING:

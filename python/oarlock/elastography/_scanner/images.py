@@ -16,11 +16,11 @@ from numpy.typing import ArrayLike, NDArray
 from oarlock._extras import require_extra
 from oarlock.elastography import _formats, _regions
 from oarlock.elastography._arrays import Spacing
-from oarlock.elastography._exam import require_one_grid
 from oarlock.elastography._formats import nifti
 from oarlock.elastography._formats.recording import Recording, Volume, voxel_size
 from oarlock.elastography._limits import describe_shape
 from oarlock.elastography._notice import Notice
+from oarlock.elastography._recordings import require_one_grid
 
 if TYPE_CHECKING:
     from oarlock.elastography._formats.dicom_folder import Folder, Series
@@ -205,12 +205,8 @@ def read(
     if found := reader.magnitude(magnitude):
         image, remarks = _mean_magnitude(found, grid)
         notices += remarks
-    given: Volume | None
-    if isinstance(mask, str | os.PathLike):
-        given = _formats.read_volume(Path(mask), "mask")
-    else:
-        given = None if mask is None else Volume("the mask", np.asarray(mask))
-    if given is not None:
+    if mask is not None:
+        given = _formats.as_volume(mask, "mask")
         tissue, remarks = _regions.as_mask(given, grid)
         _regions.require_an_element(given.name, tissue)
         notices += _without_names(remarks, given)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 from oarlock.elastography import _conventions, _quality
 from oarlock.elastography._arrays import as_spacing
 from oarlock.elastography._inversion import Scan
+from oarlock.elastography._limits import require_positive
 from oarlock.elastography._scanner import harmonic, images, steps, timing
 from oarlock.elastography._scanner.images import Progress, Source
 from oarlock.elastography._scanner.preparation import Evidence, Preparation
@@ -23,10 +23,9 @@ def _check_arguments(
     numbers: dict[str, float | None], time_convention: str | None, fastest: str | None
 ) -> None:
     for name, value in numbers.items():
-        if value is not None and not 0 < value < math.inf:
-            raise ValueError(f"the {name} must be a positive number, not {value}")
-    if time_convention not in (None, _conventions.PLUS, _conventions.MINUS):
-        raise ValueError(f"time_convention must be exp(+iwt) or exp(-iwt), not {time_convention!r}")
+        if value is not None:
+            require_positive(name, value)
+    _conventions.require_time_convention(time_convention)
     if fastest not in (None, timing.TIME_FIRST, timing.DIRECTIONS_FIRST):
         raise ValueError(f"fastest must be time or direction, not {fastest!r}")
 
