@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from oarlock import elastography
-from oarlock.elastography import Scan, _checkpoint, load_exam, make_phantom
+from oarlock.elastography import Scan, _report, load_exam, make_phantom
+from oarlock.elastography._settings import MODELS
 from scan_files import (
     AFFINE,
     MASK,
@@ -51,7 +52,19 @@ def test_frequencies_that_are_swapped_fit_poorly(tmp_path, is_swapped):
     scans = [Scan(motion, 0.002, f) for motion, f in zip(motions, stated, strict=True)]
     summary = elastography.invert_exam(load_exam(scans, np.ones((13,) * 3)), tmp_path)
     assert ("poor_fit" in [each["code"] for each in summary["warnings"]]) == is_swapped
-    assert summary["settings"]["sweeps"] == _checkpoint.DEFAULT_SWEEPS["gauss-newton"]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_default_count_of_sweeps_names_the_same_run(tmp_path, monkeypatch, model):
+    monkeypatch.setattr(_report, "render", lambda *_: b"")
+    scan = make_phantom((5,) * 3, radius=0).scan
+    exam = load_exam(scan, np.ones((5,) * 3), fibres=(1, 0, 0))
+    options = {"out": tmp_path, "tissue": elastography.Tissue(model=model), "resume": True}
+    summary = elastography.invert_exam(exam, **options)
+    done = summary["settings"]["sweeps"]
+    assert elastography.invert_exam(exam, sweeps=done, **options) == summary
+    with pytest.raises(FileExistsError, match="another run"):
+        elastography.invert_exam(exam, sweeps={8: 12, 12: 8}[done], **options)
 
 
 @pytest.mark.parametrize(

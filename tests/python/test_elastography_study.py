@@ -150,6 +150,41 @@ def test_a_bad_list_stops_before_the_work(write, tmp_path, capsys, text, message
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--sweeps 0", "sweeps must be from 1"),
+        ("--density 1", "the density"),
+        ("--frequency -50", "the frequency must be"),
+        ("--components x,x,z", "components must be"),
+        ("--total-variation -1", "total variation"),
+        ("--spatial-filter 500", "spatial filter"),
+        ("--bulk-modulus 2e9", "the bulk modulus"),
+        ("--model poroelastic --porosity 20", "the porosity"),
+        ("--model transversely-isotropic", "Give --fibres"),
+        ("--soft-prior 1", "Give --labels"),
+        ("--mask absent.nii", "absent.nii: No such file"),
+    ],
+)
+def test_a_bad_option_stops_before_the_work(tmp_path, capsys, options, message):
+    assert study("a.mat", "b.mat", "--out", tmp_path / "out", *options.split()) == 2
+    assert capsys.readouterr().err.count(message) == 1
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--model poroelastic --conductivity 1e-16",
+        "--model generalized-anisotropic --fibres 0,1,1 --power-law --reference-frequency 60",
+        "--model orthotropic --schedule classic --spatial-filter 100 --density 1e5",
+    ],
+)
+def test_an_option_that_some_scan_could_take_is_left_to_each(tmp_path, capsys, options):
+    assert study(tmp_path / "a.mat", "--out", tmp_path / "out", *options.split()) == 1
+    assert "a.mat: No such file" in capsys.readouterr().err
+
+
 def test_mistakes_that_are_no_scans_fault_raise(tmp_path):
     with pytest.raises(TypeError, match="swepes"):
         invert_study(["a.mat"], tmp_path, swepes=1)

@@ -533,6 +533,7 @@ def test_damaged_files_load_or_are_refused_with_their_name(folder):
     [
         (3, "3000 600 1000 0 -5000 0", "bulk modulus"),
         (4, "3000 100 9000 0 -1 -50 0.2 0", "conductivity"),
+        (4, "3000 100 9000 0 -15 -50 0.2 0", "conductivity, 1e-15, is too low: .* at least"),
         (6, "3000 600 -1 0 0 0 1000 0 1d6 0", "shear anisotropy"),
         (6, "3000 600 0 0 -0.9 0 1000 0 1d6 0", "tensile anisotropy"),
     ],
@@ -541,3 +542,10 @@ def test_a_start_that_no_tissue_has_gives_its_line(folder, model, start, words):
     line = line_of(run_text("9.37", model), "start")
     with pytest.raises(ValueError, match=f"run.dat, line {line}: the {words}"):
         load(folder, version="9.37", model=model, start=start)
+
+
+@pytest.mark.parametrize("densities", ["1.02 990 140", "1020 0.99 140", "1020 990 1d6"])
+def test_densities_that_no_tissue_has_give_their_line(folder, densities):
+    line = line_of(run_text("9.37", 4), "densities")
+    with pytest.raises(ValueError, match=f"run.dat, line {line}: the densities"):
+        load(folder, version="9.37", model=4, densities=densities)

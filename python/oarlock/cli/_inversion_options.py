@@ -131,8 +131,7 @@ def reading(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _require_a_use_for_each(options: argparse.Namespace, model: str) -> None:
-    from oarlock.elastography._settings import MODELS
-    from oarlock.elastography._workflow import FIBRE_MODELS
+    from oarlock.elastography._settings import FIBRE_MODELS, MODELS
 
     if model not in MODELS:
         raise ValueError(f"--model must be one of {', '.join(MODELS)}, not {model!r}")

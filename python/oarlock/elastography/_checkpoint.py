@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 import oarlock
 from oarlock._output import replace_file
 from oarlock.elastography._exam import Exam
+from oarlock.elastography._settings import FIBRE_MODELS, Tissue
 
 FORMAT_VERSION = 1
-DEFAULT_SWEEPS = {"gauss-newton": 8, "classic": 100}
 _STATE_PREFIX = "state."
 _REMEDY = "To start again, give --overwrite without --resume"
 
@@ -37,7 +37,15 @@ def digest(*arrays: NDArray[Any]) -> str:
     return total.hexdigest()
 
 
-def identify(exam: Exam, schedule: str, sweeps: int | None, plan: Identity) -> Identity:
+def default_sweeps(schedule: str, tissue: Tissue | None) -> int:
+    if schedule == "classic":
+        return 100
+    return 12 if tissue is not None and tissue.model in (*FIBRE_MODELS, "orthotropic") else 8
+
+
+def identify(
+    exam: Exam, schedule: str, sweeps: int | None, tissue: Tissue | None, plan: Identity
+) -> Identity:
     """All that the maps depend on, under the names that a message uses."""
     return {
         "version of oarlock": oarlock.__version__,
@@ -47,7 +55,7 @@ def identify(exam: Exam, schedule: str, sweeps: int | None, plan: Identity) -> I
         "frequency": [scan.frequency for scan in exam.scans],
         "density": exam.density,
         "schedule": schedule,
-        "number of sweeps": DEFAULT_SWEEPS.get(schedule) if sweeps is None else int(sweeps),
+        "number of sweeps": default_sweeps(schedule, tissue) if sweeps is None else int(sweeps),
         **json.loads(json.dumps(plan)),  # as it will be read back, with lists for tuples
     }
 

@@ -15,6 +15,7 @@ from oarlock.elastography import _conventions, _fibres, _formats, _quality, _rec
 from oarlock.elastography._formats import nifti
 from oarlock.elastography._formats.recording import Recording, Volume
 from oarlock.elastography._inversion import Scan
+from oarlock.elastography._limits import require_positive
 from oarlock.elastography._notice import Notice
 from oarlock.elastography._signal import oss_snr
 
@@ -85,6 +86,25 @@ def _mask(
     return mask
 
 
+def check_overrides(
+    frequency: float | Sequence[float] | None = None,
+    density: float | None = None,
+    components: str | None = None,
+    time_convention: str | None = None,
+    fibre_axes: str | None = None,
+) -> None:
+    """The arguments of `load_exam` that can be wrong whatever the files hold."""
+    for value in [] if frequency is None else np.atleast_1d(frequency).tolist():
+        require_positive("frequency", value)
+    if density is not None:
+        require_positive("density", density)
+    if components is not None:
+        _conventions.parse_components(components)
+    _conventions.require_time_convention(time_convention)
+    if fibre_axes not in (None, *_fibres.AXES):
+        raise ValueError(f"fibre_axes must be one of {', '.join(_fibres.AXES)}, not {fibre_axes!r}")
+
+
 def load_exam(
     inputs: _Path | Scan | Sequence[_Path | Scan],
     mask: _Path | ArrayLike | None = None,
@@ -110,10 +130,8 @@ def load_exam(
     kg/m³; `components`, such as "y,-x,z", or "auto" for the order of least divergence; and
     `time_convention`, "exp(+iwt)" or "exp(-iwt)". Bad input raises ValueError or OSError.
     """
+    check_overrides(frequency, density, components, time_convention, fibre_axes)
     order = None if components is None else _conventions.parse_components(components)
-    _conventions.require_time_convention(time_convention)
-    if fibre_axes not in (None, *_fibres.AXES):
-        raise ValueError(f"fibre_axes must be one of {', '.join(_fibres.AXES)}, not {fibre_axes!r}")
     recordings = _recordings.gather(inputs)
     for recording in recordings:
         _recordings.require_a_wave_image(recording)

@@ -16,16 +16,12 @@ from oarlock.elastography._arrays import (
     as_displacement,
     as_spacing,
     flat_complex,
-    flat_map,
     flat_mask,
 )
-from oarlock.elastography._limits import require_sweeps
 from oarlock.elastography._settings import MODELS, Regularization, Tissue, Zones
 
 if TYPE_CHECKING:
     from distributed import Client
-
-_SCHEDULES = {"gauss-newton": _native.Schedule.GAUSS_NEWTON, "classic": _native.Schedule.CLASSIC}
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -144,15 +140,11 @@ def invert(
     listed = _on_one_grid(scans)
     shape = listed[0].displacement.shape[:3]
     tissue = _plan.or_default(tissue, Tissue, "tissue")
-    options = _options(schedule, sweeps, resume)
-    options.tissue = _plan.native_tissue(tissue, density, shape)
-    options.zones = _plan.native_zones(_plan.or_default(zones, Zones, "zones"))
-    options.regularization = _plan.native_regularization(
-        _plan.or_default(regularization, Regularization, "regularization"), shape
+    options = _plan.native_options(
+        shape, density, schedule, sweeps, tissue, zones, regularization, start, hold
     )
-    for name, values in (start or {}).items():
-        options.set_start(name, flat_map(values, shape, f"starting {name}"))
-    options.hold = _plan.held_names(hold)
+    if resume is not None:
+        options.resume = _state.state_of(resume)
     options.returns_displacement = bool(displacement)
 
     def report_sweep(state: _native.InversionState) -> None:
@@ -238,17 +230,3 @@ def _on_one_grid(scans: Scan | Iterable[Scan]) -> list[Scan]:
         if scan.displacement.shape != listed[0].displacement.shape or not same_spacing:
             raise ValueError(f"the scans must share one grid, but there are {listed[0]} and {scan}")
     return listed
-
-
-def _options(
-    schedule: str, sweeps: int | None, resume: Mapping[str, ArrayLike] | None
-) -> _native.InversionOptions:
-    if schedule not in _SCHEDULES:
-        raise ValueError(f"the schedule must be 'gauss-newton' or 'classic', not {schedule!r}")
-    options = _native.InversionOptions()
-    options.schedule = _SCHEDULES[schedule]
-    if sweeps is not None:
-        options.sweeps = require_sweeps(sweeps)
-    if resume is not None:
-        options.resume = _state.state_of(resume)
-    return options

@@ -13,9 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from oarlock import _native
 from oarlock._device import Device
-from oarlock.elastography._limits import MOST_SWEEPS
+from oarlock.elastography._arrays import flat_map
+from oarlock.elastography._limits import MOST_SWEEPS, require_sweeps
 from oarlock.elastography._settings import MODELS, Marquardt, Regularization, Stage, Tissue, Zones
 
+_SCHEDULES = {"gauss-newton": _native.Schedule.GAUSS_NEWTON, "classic": _native.Schedule.CLASSIC}
 _RAMPS = (
     "total_variation",
     "tikhonov",
@@ -106,7 +108,7 @@ def native_tissue(tissue: Tissue, density: float, shape: tuple[int, ...]) -> _na
     return native
 
 
-def native_zones(zones: Zones) -> _native.Zones:
+def _native_zones(zones: Zones) -> _native.Zones:
     native = _native.Zones()
     if (size := _repeated(zones.size, 3, "the size of a zone")) is not None:
         native.size = size
@@ -138,7 +140,7 @@ def _flat_labels(labels: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.int32]
     return array.astype(np.int32).ravel()
 
 
-def native_regularization(given: Regularization, shape: tuple[int, ...]) -> _native.Regularization:
+def _native_regularization(given: Regularization, shape: tuple[int, ...]) -> _native.Regularization:
     native = _native.Regularization()
     for name in (*_RAMPS, *_BOUNDS):
         if (pair := _repeated(getattr(given, name), 2, name)) is not None:
@@ -154,6 +156,34 @@ def native_regularization(given: Regularization, shape: tuple[int, ...]) -> _nat
     if given.held_sweeps is not None:
         native.held_sweeps = _count(given.held_sweeps)
     return native
+
+
+def native_options(
+    shape: tuple[int, ...],
+    density: float,
+    schedule: str,
+    sweeps: int | None,
+    tissue: Tissue,
+    zones: Zones | None,
+    regularization: Regularization | None,
+    start: Mapping[str, ArrayLike] | None,
+    hold: Collection[str],
+) -> _native.InversionOptions:
+    if schedule not in _SCHEDULES:
+        raise ValueError(f"the schedule must be 'gauss-newton' or 'classic', not {schedule!r}")
+    options = _native.InversionOptions()
+    options.schedule = _SCHEDULES[schedule]
+    if sweeps is not None:
+        options.sweeps = require_sweeps(sweeps)
+    options.tissue = native_tissue(tissue, density, shape)
+    options.zones = _native_zones(or_default(zones, Zones, "zones"))
+    options.regularization = _native_regularization(
+        or_default(regularization, Regularization, "regularization"), shape
+    )
+    for name, values in (start or {}).items():
+        options.set_start(name, flat_map(values, shape, f"starting {name}"))
+    options.hold = _held_names(hold)
+    return options
 
 
 def _attributes(native: object, kind: type[Any]) -> dict[str, Any]:
@@ -201,9 +231,9 @@ def describe(
         "zones": _plain(or_default(zones, Zones, "zones")),
         "regularization": _plain(or_default(regularization, Regularization, "regularization")),
         "start": _plain(start or {}),
-        "hold": sorted(held_names(hold)),
+        "hold": sorted(_held_names(hold)),
     }
 
 
-def held_names(hold: Collection[str]) -> list[str]:
+def _held_names(hold: Collection[str]) -> list[str]:
     return [hold] if isinstance(hold, str) else [str(name) for name in hold]

@@ -15,7 +15,7 @@ from oarlock.elastography import _conventions, _formats, _regions
 from oarlock.elastography._formats import nifti
 from oarlock.elastography._formats.recording import Recording, Volume
 from oarlock.elastography._inversion import Scan
-from oarlock.elastography._limits import describe_shape, require_positive
+from oarlock.elastography._limits import describe_shape
 from oarlock.elastography._notice import Notice
 
 _Path = str | os.PathLike[str]
@@ -92,7 +92,7 @@ def frequencies_of(
                 )
         return [recording.frequency or 0 for recording in recordings]
 
-    values = [require_positive("frequency", value) for value in np.atleast_1d(given).tolist()]
+    values = [float(value) for value in np.atleast_1d(given).tolist()]
     if len(values) != len(recordings):
         raise ValueError(
             f"give one frequency for each scan, in their order: the scans are {len(recordings)},"
@@ -109,7 +109,7 @@ def frequencies_of(
 
 def density_of(recordings: list[Recording], given: float | None) -> float:
     if given is not None:
-        return require_positive("density", given)
+        return float(given)
     stated = sorted({each.density for each in recordings if each.density is not None})
     if len(stated) > 1:
         raise ValueError(f"the scans' densities differ: {stated} kg/m³. Give --density")

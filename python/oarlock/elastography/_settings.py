@@ -25,6 +25,7 @@ MODELS = {
     "generalized-anisotropic": ("axial_youngs_modulus", "transverse_youngs_modulus"),
     "poroelastic": ("bulk_modulus",),
 }
+FIBRE_MODELS = ("transversely-isotropic", "generalized-anisotropic")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

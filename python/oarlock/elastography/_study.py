@@ -12,11 +12,12 @@ from typing import Any
 from oarlock import DeviceError
 from oarlock._output import describe_error, replace_file
 from oarlock.elastography import _checkpoint, _folder, _study_list, _study_table
-from oarlock.elastography._exam import load_exam
+from oarlock.elastography._exam import check_overrides, load_exam
 from oarlock.elastography._inversion import Maps
 from oarlock.elastography._plan import native_devices
+from oarlock.elastography._rehearsal import rehearse
 from oarlock.elastography._study_table import Outcome
-from oarlock.elastography._workflow import invert_exam
+from oarlock.elastography._workflow import invert_exam, require_images
 
 _Path = str | os.PathLike[str]
 _Arguments = Mapping[str, Any]
@@ -33,6 +34,33 @@ def _listing(
         listing = _study_list.of_paths([Path(path) for path in paths], finds_labels=finds_labels)
     _study_list.require_folder_names(listing)
     return {name: {**reading, **own} for name, own in listing.items()}
+
+
+def _arguments_of(function: Callable[..., object], given: _Arguments) -> dict[str, Any]:
+    return {name: given[name] for name in inspect.signature(function).parameters if name in given}
+
+
+def _check_before_the_work(
+    listing: Mapping[str, _Arguments], reading: _Arguments, options: _Arguments
+) -> None:
+    """Raises for the mistakes that are the caller's, and would make every scan fail."""
+    for arguments in listing.values():
+        inspect.signature(load_exam).bind(**arguments)
+    inspect.signature(invert_exam).bind(None, None, resume=True, on_maps=None, **options)
+    check_overrides(**_arguments_of(check_overrides, reading))
+    density = {} if reading.get("density") is None else {"density": reading["density"]}
+    rehearse(**density, **_arguments_of(rehearse, options))
+
+    for name in _study_list.FILE_COLUMNS:
+        if isinstance(path := reading.get(name), str | os.PathLike):
+            Path(path).open("rb").close()
+    given = {name for each in listing.values() for name, value in each.items() if value is not None}
+    has_labels = not given.isdisjoint(("labels", "prior_labels"))
+    require_images(
+        options.get("tissue"), options.get("regularization"), "fibres" in given, has_labels
+    )
+    if options.get("client") is None:
+        native_devices(options.get("device"))
 
 
 def _invert(name: str, reading: _Arguments, folder: Path, options: _Arguments) -> Outcome:
@@ -72,16 +100,11 @@ def invert_study(
         options: Arguments of `invert_exam`, such as `tissue`, `device` and `client`.
 
     Raises:
-        ValueError: The list of scans is wrong.
+        ValueError: The list of scans is wrong, or an option that all the scans share.
         DeviceError, ConnectionError: The device or the cluster fails, as it would for any scan.
     """
     listing = _listing(scans, reading or {})
-    # Mistakes that are the caller's, and no scan's, raise before the work.
-    for arguments in listing.values():
-        inspect.signature(load_exam).bind(**arguments)
-    inspect.signature(invert_exam).bind(None, out, resume=True, on_maps=None, **options)
-    if options.get("client") is None:
-        native_devices(options.get("device"))
+    _check_before_the_work(listing, reading or {}, options)
 
     def report(earlier_scans: int, fraction: float) -> None:
         if on_progress is not None:

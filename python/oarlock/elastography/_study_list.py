@@ -15,8 +15,8 @@ from typing import Any
 Listing = dict[str, dict[str, Any]]
 
 TABLE = "regions.csv"
-_FILE_COLUMNS = ("mask", "labels", "prior_labels", "fibres")
-_COLUMNS = ("name", "scan", "frequency", *_FILE_COLUMNS)
+FILE_COLUMNS = ("mask", "labels", "prior_labels", "fibres")
+_COLUMNS = ("name", "scan", "frequency", *FILE_COLUMNS)
 _LONGEST_NAME = 255  # bytes
 
 
@@ -120,7 +120,7 @@ def _add_row(listing: Listing, folder: Path, columns: list[str], cells: list[str
     entry["inputs"].append(scan)
     if "frequency" in row:
         entry.setdefault("frequency", []).append(_hertz(row["frequency"]))
-    for column in _FILE_COLUMNS:
+    for column in FILE_COLUMNS:
         if column in row:
             path = folder / row[column].replace("\\", "/")
             if entry.setdefault(column, path) != path:

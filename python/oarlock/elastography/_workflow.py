@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,32 +20,30 @@ from oarlock.elastography import _checkpoint, _folder, _plan, _quality, _report,
 from oarlock.elastography._exam import Exam
 from oarlock.elastography._formats import nifti
 from oarlock.elastography._inversion import Maps, invert
-from oarlock.elastography._settings import Regularization, Tissue, Zones
+from oarlock.elastography._settings import FIBRE_MODELS, Regularization, Tissue, Zones
 
 if TYPE_CHECKING:
     from distributed import Client
 
-FIBRE_MODELS = ("transversely-isotropic", "generalized-anisotropic")
+
+def _takes_fibres(tissue: Tissue | None) -> TypeGuard[Tissue]:
+    return tissue is not None and tissue.model in FIBRE_MODELS and tissue.fibres is None
 
 
-def _share_fibres(exam: Exam, tissue: Tissue | None) -> tuple[Exam, Tissue | None]:
-    """The exam keeps its fibres only if they are used, so that the summary tells the truth."""
-    if tissue is None or tissue.model not in FIBRE_MODELS or tissue.fibres is not None:
-        return replace(exam, fibres=None, _fibre_record=None), tissue
-    if exam.fibres is None:
-        raise ValueError(f"the {tissue.model} model needs fibre directions. Give --fibres")
-    return exam, replace(tissue, fibres=exam.fibres)
-
-
-def _with_labels(exam: Exam, regularization: Regularization | None) -> Regularization | None:
+def _takes_labels(regularization: Regularization | None) -> TypeGuard[Regularization]:
     if regularization is None or regularization.labels is not None:
-        return regularization
-    if not np.any(regularization.soft_prior or 0):
-        return regularization
-    labels = exam.labels if exam.prior_labels is None else exam.prior_labels
-    if labels is None:
+        return False
+    return bool(np.any(regularization.soft_prior or 0))
+
+
+def require_images(
+    tissue: Tissue | None, regularization: Regularization | None, has_fibres: bool, has_labels: bool
+) -> None:
+    """Of those that the settings leave to the exam."""
+    if _takes_fibres(tissue) and not has_fibres:
+        raise ValueError(f"the {tissue.model} model needs fibre directions. Give --fibres")
+    if _takes_labels(regularization) and not has_labels:
         raise ValueError("the soft prior needs regions. Give --labels or --prior-labels")
-    return replace(regularization, labels=labels)
 
 
 def _fingerprint(exam: Exam, identity: _checkpoint.Identity) -> str:
@@ -123,12 +121,18 @@ def invert_exam(
     """
     if not isinstance(exam, Exam):
         raise TypeError(f"invert_exam: it takes what load_exam returns, not {type(exam).__name__}")
-    exam, tissue = _share_fibres(exam, tissue)
-    regularization = _with_labels(exam, regularization)
+    labels = exam.labels if exam.prior_labels is None else exam.prior_labels
+    require_images(tissue, regularization, exam.fibres is not None, labels is not None)
+    if _takes_labels(regularization):
+        regularization = replace(regularization, labels=labels)
+    if _takes_fibres(tissue):
+        tissue = replace(tissue, fibres=exam.fibres)
+    else:  # so that the summary does not claim fibres that were not used
+        exam = replace(exam, fibres=None, _fibre_record=None)
     folder = Path(out)
     checkpoint = folder / _folder.CHECKPOINT
     plan = _plan.describe(tissue, zones, regularization, start, hold)
-    identity = _checkpoint.identify(exam, schedule, sweeps, plan)
+    identity = _checkpoint.identify(exam, schedule, sweeps, tissue, plan)
     fingerprint = _fingerprint(exam, identity)
     with _folder.claimed(folder):
         state = None

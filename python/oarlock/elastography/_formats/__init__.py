@@ -26,7 +26,7 @@ def read_recordings(path: Path) -> list[Recording]:
 
 
 def as_volume(source: str | os.PathLike[str] | ArrayLike, variable: str) -> Volume:
-    """One number for each voxel. `variable` picks among a MATLAB file's arrays, or names an array."""
+    """One number for each voxel. `variable` names it, also among a MATLAB file's arrays."""
     if not isinstance(source, str | os.PathLike):
         return Volume(variable, np.asarray(source))
     path = Path(os.fsdecode(source))

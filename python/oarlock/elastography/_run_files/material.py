@@ -11,6 +11,7 @@ import numpy as np
 
 from oarlock.elastography._inversion import Maps
 from oarlock.elastography._notice import Notice
+from oarlock.elastography._rehearsal import rehearse
 from oarlock.elastography._run_files import material_files, models
 from oarlock.elastography._run_files.material_files import Field, at_frequency, with_exponents
 from oarlock.elastography._run_files.mesh import HexMesh
@@ -19,7 +20,6 @@ from oarlock.elastography._run_files.problem import InverseProblem
 from oarlock.elastography._settings import Tissue
 
 _BULK_MODULI = (1e3, 1e7)  # Pa
-_DENSITIES = (10, 1e5)  # kg/m³
 _NOTABLE_DAMPING = 0.01  # the imaginary part of a constant, over its real part
 _LEAST_ANISOTROPIES = {models.SHEAR_ANISOTROPY: -1, models.TENSILE_ANISOTROPY: -0.75}  # stable
 _PART_NAMES = ("real", "imaginary")
@@ -62,6 +62,8 @@ class MaterialPlan:
             **self._bulk_modulus(),
             **self._pores(),
         )
+        if self._model.is_porous:
+            self._require_flow_in_pores(mesh_set.mesh)
 
     def _warn(self, code: str, message: str) -> None:
         self.notices.append(Notice(code, f"{self._problem.path}: {message}"))
@@ -199,9 +201,9 @@ class MaterialPlan:
         return value
 
     def _density(self) -> float:
-        densities = self._record.densities
-        value = densities[0] if densities else self._constant(models.DENSITY)
-        return self._require("density in kg/m³", value, *_DENSITIES)
+        if self._record.densities:
+            return self._record.densities[0]
+        return self._require("density in kg/m³", self._constant(models.DENSITY), *models.DENSITIES)
 
     def _bulk_modulus(self) -> dict[str, Any]:
         if models.BULK not in self._fields:
@@ -226,6 +228,18 @@ class MaterialPlan:
             "fluid_density": self._record.densities[1],
             "added_density": self._record.densities[2],
         }
+
+    def _require_flow_in_pores(self, mesh: HexMesh) -> None:
+        """The least conductivity depends on the voxels and the frequencies."""
+        try:
+            rehearse(mesh.spacing, self._problem.frequencies, tissue=self.tissue)
+        except ValueError as error:
+            if "conductivity" not in str(error):
+                raise
+            raise ValueError(
+                f"{self._record.start_place}: the conductivity, {self.tissue.conductivity:.3g},"
+                f" is too low: {error}"
+            ) from None
 
     def results(self, maps: Maps, mesh: HexMesh) -> list[Field]:
         """The file's properties, in its order."""

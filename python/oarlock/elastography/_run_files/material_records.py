@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from oarlock.elastography._run_files import captioned
-from oarlock.elastography._run_files.models import LEGACY_MODELS, REFUSED_MODELS
+from oarlock.elastography._run_files.models import DENSITIES, LEGACY_MODELS, REFUSED_MODELS
 from oarlock.elastography._run_files.problem import Material, MaterialMeshes
 from oarlock.elastography._run_files.text import Records
 
@@ -59,6 +59,17 @@ def _read_zone_sources(records: Records, material: Material, is_porous: bool) ->
         records.skip_to_caption("the power law")
 
 
+def _read_densities(records: Records) -> tuple[float, ...]:
+    least, most = DENSITIES
+    densities = records.caption("the densities").numbers("the densities", 3, 0, most)
+    if min(densities[:2]) < least:
+        raise records.error(
+            f"the densities of the tissue and its fluid must be at least {least:g} kg/m³, not"
+            f" {min(densities[:2]):g}"
+        )
+    return densities
+
+
 def read_material(records: Records, number: int, is_later: bool) -> Material:
     model = LEGACY_MODELS[number]
     count = len(model.properties)
@@ -74,7 +85,7 @@ def read_material(records: Records, number: int, is_later: bool) -> Material:
         return material
 
     if model.is_porous:
-        material.densities = records.caption("the densities").numbers("the densities", 3, 0)
+        material.densities = _read_densities(records)
     if model.has_fibres:
         _read_fibres(records, material)
     if not records.has_logicals(1):

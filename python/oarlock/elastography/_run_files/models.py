@@ -21,6 +21,8 @@ POROSITY = "porosity"
 WAVE_MODULI = (SHEAR, AXIAL_SHEAR, AXIAL_YOUNGS)
 ANISOTROPIES = (SHEAR_ANISOTROPY, TENSILE_ANISOTROPY)
 
+DENSITIES = (10, 1e5)  # kg/m³
+
 Values = Mapping[str, Any]  # a complex number or an array for each property
 
 
