@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from oarlock.elastography import invert, oss_snr, prepare
 from scanner_files import FREQUENCY, SPACING, acquire, field_error, known_motion, twelve_bits
@@ -303,6 +304,25 @@ def test_bad_options_are_refused(options, message):
         prepared_from(**options)
 
 
+@pytest.mark.parametrize(
+    ("mixing", "code", "words"),
+    [
+        (np.diag([1, 0, 1]), "still_direction", "Direction 2 shows only noise"),
+        ([[1, 0, 0], [0, 1, 0], [-1, 0, 0]], "alike_directions", "Directions 1 and 3"),
+        (Rotation.from_euler("x", 20, degrees=True).as_matrix(), "encoding", "lie 20° off"),
+        ([[0, 0, 0.5], [1, 0, 0], [0, 1, 0]], "encoding", "direction 1 is 0.5"),
+        (np.diag([1, np.exp(0.1j * math.tau), 1]), "encoding", "direction 2 starts 10% of a"),
+    ],
+)
+def test_directions_that_are_not_as_assumed_are_warned_of(mixing, code, words):
+    prepared = prepared_from(acquire(MOTION @ np.transpose(mixing), MASK)[0])
+    assert words in dict(prepared.warnings)[code]
+
+
+def test_a_threshold_of_0_takes_a_magnitude_that_is_masked_already():
+    assert np.array_equal(prepared_from(PHASE, MAGNITUDE * MASK[..., None], threshold=0).mask, MASK)
+
+
 def test_steps_out_of_order_are_warned_of():
     assert "time_steps" in codes(prepared_from(at_times(np.array([0, 2, 1, 3, 4, 7, 6, 5]) / 8)))
 
@@ -324,3 +344,4 @@ def test_real_brain_waves_with_their_scanners_order_and_timing(root, name):
         np.exp(1j * delays), abs=0.2
     )
     assert np.mean(prepared.mask[mask > 0]) > 0.95
+    assert not {"encoding", "still_direction", "alike_directions"} & set(codes(prepared))

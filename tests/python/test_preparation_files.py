@@ -195,6 +195,50 @@ def test_phase_that_is_marked_as_a_magnitude_and_carelessly_anonymized(tmp_path)
     assert_is_the_motion(prepare(tmp_path, series=[4], frequency=FREQUENCY))
 
 
+def test_a_nearer_magnitude_of_other_slices_is_passed_over(tmp_path):
+    write_series(tmp_path, MAGNITUDE[:, :, :4, :1], 45, "M")
+    write_series(tmp_path, ALL_PHASE, 46)
+    write_series(tmp_path, MAGNITUDE[..., :1], 47, "M")
+    assert prepare(tmp_path, frequency=FREQUENCY).steps["grid"]["dicom_series"] == [46, 47]
+
+
+def test_magnitudes_between_the_directions_of_a_series_are_no_missing_steps(tmp_path):
+    def renumber(first, run):
+        def change(image):
+            direction, step = divmod(image.InstanceNumber - 1, run)
+            image.InstanceNumber = 5 * direction + first + step
+
+        return change
+
+    write_series(tmp_path, MAGNITUDE[..., :3], 3, "M", change=renumber(1, run=1))
+    write_series(tmp_path, ALL_PHASE, 3, change=renumber(2, run=4))
+    assert_is_the_motion(prepare(tmp_path, frequency=FREQUENCY))
+
+
+def test_each_series_that_is_named_is_used_however_it_is_marked(tmp_path):
+    for number, phase, kind in zip((4, 5, 6), PHASE, "PMP", strict=True):
+        write_series(tmp_path, phase, number, kind)
+    assert_is_the_motion(prepare(tmp_path, mask=MASK, series=[6, 5, 4], frequency=FREQUENCY))
+    with pytest.raises(ValueError, match=r"the series of phase are 5 .*, 6 "):
+        prepare(tmp_path, mask=MASK, series=[5, 6], frequency=FREQUENCY)
+
+
+def test_the_magnitude_is_not_picked_from_one_of_two_studies(niftis, tmp_path):
+    for number in (1, 2):
+        study = {"StudyInstanceUID": f"1.2.{number}"}
+        write_series(tmp_path / "in", MAGNITUDE, number, "M", change=lambda i, s=study: i.update(s))
+    with pytest.raises(ValueError, match="several studies"):
+        prepare(niftis[:3], tmp_path / "in", frequency=FREQUENCY)
+
+
+def test_dicom_that_is_not_given_as_a_folder(tmp_path):
+    paths = write_series(tmp_path / "in", ALL_PHASE, 46)
+    archive = shutil.make_archive(tmp_path / "scan", "zip", tmp_path / "in")
+    for given in (paths, paths[0], archive):
+        with pytest.raises(ValueError, match=r"(the|their) folder"):
+            prepare(given, mask=MASK, frequency=FREQUENCY)
+
+
 def truncate(path, size):
     path.write_bytes(path.read_bytes()[:size])
 

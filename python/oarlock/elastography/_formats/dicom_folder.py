@@ -26,6 +26,11 @@ def _have_one_plane(first: Frame, other: Frame) -> bool:
     return first.shape == other.shape and bool(drift <= 2 * _SAME_PLACE * abs(first.steps).max())
 
 
+def _extent(series: Series) -> NDArray[np.float64]:
+    positions = np.array([frame.position for frame in series])
+    return np.array([positions.min(axis=0), positions.max(axis=0)])
+
+
 def _slices(name: str, series: Series) -> list[list[Frame]]:
     """The frames of each slice in the order of time, and the slices along their normal."""
     first = series[0]
@@ -46,7 +51,8 @@ def _slices(name: str, series: Series) -> list[list[Frame]]:
     return [sorted(frames, key=lambda frame: frame.moment) for frames in slices]
 
 
-def _require_every_image(name: str, slices: list[list[Frame]]) -> None:
+def _require_every_image(name: str, slices: list[list[Frame]], present: Collection[int]) -> None:
+    """`present` has the instance numbers of the whole series, which may also hold magnitudes."""
     counts = [len(frames) for frames in slices]
     if min(counts) < max(counts):
         raise ValueError(
@@ -63,11 +69,11 @@ def _require_every_image(name: str, slices: list[list[Frame]]) -> None:
     numbers = [frame.instance for frame in slices[0]]
     strides = np.diff(numbers)
     usual = int(np.median(strides)) if len(strides) > 2 else 0
-    if usual > 0 and (gaps := np.flatnonzero(strides == 2 * usual)).size:
-        raise ValueError(
-            f"{name}: a time step is missing: no file has the InstanceNumber"
-            f" {numbers[gaps[0]] + usual}"
-        )
+    for gap in np.flatnonzero(strides == 2 * usual) if usual > 0 else ():
+        if (lost := numbers[gap] + usual) not in present:
+            raise ValueError(
+                f"{name}: a time step is missing: no file has the InstanceNumber {lost}"
+            )
 
 
 def _affine(name: str, slices: list[list[Frame]]) -> NDArray[np.float64]:
@@ -106,12 +112,20 @@ class Folder:
         if not self._series:
             raise ValueError(f"{path}: the folder holds no DICOM images")
 
-    def _of_kind(self, kind: str, numbers: Collection[int] = ()) -> list[Series]:
-        """Those that are asked for, or else all but what was computed from others."""
-        found = [series for key, series in sorted(self._series.items()) if key[1] == kind]
-        if numbers:
-            return [series for series in found if series[0].series[0] in numbers]
+    def _all_of_kind(self, kind: str) -> list[Series]:
+        return [series for key, series in sorted(self._series.items()) if key[1] == kind]
+
+    def _of_kind(self, kind: str) -> list[Series]:
+        """Without what was computed from others, unless there is nothing else."""
+        found = self._all_of_kind(kind)
         return [series for series in found if not series[0].is_derived] or found
+
+    def _named(self, number: int) -> list[Series]:
+        """Some research sequences mark every image as a magnitude."""
+        for kind in (PHASE, UNMARKED, MAGNITUDE):
+            if found := [each for each in self._all_of_kind(kind) if each[0].series[0] == number]:
+                return found
+        raise ValueError(f"{self._path}: series {number} holds real or imaginary images, not phase")
 
     def phase(self, numbers: Sequence[int]) -> list[Series]:
         """In the order of `numbers`, if there are any."""
@@ -119,13 +133,14 @@ class Folder:
         if unknown := [number for number in numbers if number not in known]:
             listed = ", ".join(map(str, known))
             raise ValueError(f"{self._path}: there is no series {unknown[0]}. It has {listed}")
-        found = self._of_kind(PHASE, numbers) or self._of_kind(UNMARKED, numbers)
-        if numbers and not found:  # some research sequences mark every image as a magnitude
-            found = self._of_kind(MAGNITUDE, numbers)
+        if numbers:
+            found = [series for number in dict.fromkeys(numbers) for series in self._named(number)]
+        else:
+            found = self._of_kind(PHASE) or self._of_kind(UNMARKED)
         if not found:
             raise ValueError(
                 f"{self._path}: the folder holds no phase images. If they are marked as magnitudes,"
-                " name them with --series"
+                " name them with --series. Real and imaginary images are not read"
             )
         if len({series[0].study for series in found}) > 1:
             raise ValueError(
@@ -137,29 +152,40 @@ class Folder:
                 f"{self._path}: the series of phase are {listed}. With --series, name one for each"
                 " of three directions, or one that holds all three"
             )
-        order = list(numbers) or known
-        return sorted(found, key=lambda series: order.index(series[0].series[0]))
+        return found
 
     def _magnitudes(self, phase: Sequence[Series]) -> list[Series]:
         found = self._of_kind(MAGNITUDE) or self._of_kind(UNMARKED)
         return [series for series in found if series not in phase]
 
     def magnitude_beside(self, phase: Sequence[Series]) -> Series | None:
-        """Of those in the study and the plane of the phase, the one whose number is nearest."""
+        """Of those in the study and the plane of the phase, the one whose number is nearest.
+
+        One of other slices, such as a test scan, comes last.
+        """
         if not phase:
             return None
-        like = phase[0][0]
+        like, extent = phase[0][0], _extent(phase[0])
+
+        def distance(series: Series) -> tuple[bool, int]:
+            is_elsewhere = abs(_extent(series) - extent).max() > _SAME_PLACE * abs(like.steps).max()
+            return bool(is_elsewhere), abs(series[0].series[0] - like.series[0])
+
         found = [
             series
             for series in self._magnitudes(phase)
             if series[0].study == like.study and _have_one_plane(series[0], like)
         ]
-        return min(found, key=lambda each: abs(each[0].series[0] - like.series[0]), default=None)
+        return min(found, key=distance, default=None)
 
     def any_magnitude(self, phase: Sequence[Series]) -> Series:
         found = self._magnitudes(phase)
         if not found:
             raise ValueError(f"{self._path}: the folder holds no magnitude images")
+        if len({series[0].study for series in found}) > 1:
+            raise ValueError(
+                f"{self._path}: the magnitude images are of several studies. Give a folder with one"
+            )
         if not all(_have_one_plane(found[0][0], series[0]) for series in found):
             raise ValueError(f"{self._path}: it holds magnitude images on several grids")
         return found[0]
@@ -168,7 +194,8 @@ class Folder:
         """x runs along a row and y down a column."""
         name = f"{self._path}, series {series[0].series[0]}"
         slices = _slices(name, series)
-        _require_every_image(name, slices)
+        kinds = [frames for (key, _), frames in self._series.items() if key == series[0].series]
+        _require_every_image(name, slices, {frame.instance for frame in itertools.chain(*kinds)})
         shape = (*series[0].shape, len(slices), len(slices[0]))
         require_readable_size(name, shape)
         header = nifti.placed_header(_affine(name, slices), "scanner")

@@ -103,6 +103,8 @@ def _plain(source: Source, name: str) -> Volume:
         raise ValueError(f"{path}: the file is empty")
     if start[_DICOM_MARK] == b"DICM":
         raise ValueError(f"{path}: this is one DICOM file. Give the folder that holds them all")
+    if start.startswith(b"PK\x03\x04"):
+        raise ValueError(f"{path}: this is a ZIP archive. Unpack it, and give the folder")
     if start.startswith(b"MATLAB"):
         raise ValueError(f"{path}: phase and magnitude are read from NIfTI or DICOM, not MATLAB")
     return nifti.read_volume(path)
@@ -182,7 +184,8 @@ def read(
     if len(phase) not in (1, 3):
         raise ValueError(
             "the inversion needs three directions of motion. Give a phase image for each, or one"
-            f" that holds all three, not {len(phase)}"
+            f" that holds all three, not {len(phase)}. DICOM files are given by their folder, and"
+            " NIfTI files without their JSON"
         )
     if series and (len(phase) > 1 or _folder_path(phase[0]) is None):
         raise ValueError("--series needs the phase in one DICOM folder")

@@ -13,7 +13,7 @@ from oarlock.elastography import _conventions, _quality
 from oarlock.elastography._arrays import as_spacing
 from oarlock.elastography._inversion import Scan
 from oarlock.elastography._limits import require_positive
-from oarlock.elastography._scanner import harmonic, images, steps, timing
+from oarlock.elastography._scanner import encoding, harmonic, images, steps, timing
 from oarlock.elastography._scanner.images import Progress, Source
 from oarlock.elastography._scanner.preparation import Evidence, Preparation
 from oarlock.elastography._signal import oss_snr
@@ -60,7 +60,11 @@ def prepare(
     `time_convention`, "exp(+iwt)" or "exp(-iwt)". `on_progress` gets the name of a step and the
     fraction of it that is done. Bad input raises ValueError or OSError.
     """
-    numbers = {"threshold": threshold, "full turn": full_turn, "count of time steps": time_steps}
+    numbers = {
+        "threshold": threshold or None,
+        "full turn": full_turn,
+        "count of time steps": time_steps,
+    }
     _check_arguments(numbers | {"frequency": float(frequency)}, time_convention, fastest)
     if mask is not None and threshold is not None:
         raise ValueError("give a mask or a threshold, not both")
@@ -89,6 +93,7 @@ def prepare(
     pieces = harmonic.Pieces(tissue)
     fits = [harmonic.fit(direction.values, pieces) for direction in directions]
     noise = steps.measure_noise(fits, tissue, first.shape[3], log)
+    doubts = encoding.of_waves(fits, tissue)
     report("Joining the slices", 0)
     motion = steps.join_slices(fits, pieces, found.spacing, order, correct_slices, log)
     report("Finding the conventions", 0)
@@ -97,6 +102,8 @@ def prepare(
         found.spacing,
         frequency,
     )
+    chosen = log.steps["components"]["order"]
+    log.notices += doubts or encoding.of_volume(scan.displacement, tissue, found.spacing, chosen)
     snr = oss_snr(scan, tissue, noise=noise)
     log.steps["median_oss_snr"] = float(np.nanmedian(snr))
     log.notices += _quality.of_signal(steps.NAME, snr)
