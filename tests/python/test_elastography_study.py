@@ -118,6 +118,8 @@ def test_rows_with_one_name_are_fitted_together(tmp_path):
         "name,scan,frequency,mask\nå,raw/a.mat,62.5,\n",
         '\ufeff\r\nName; Scan ;FREQUENCY;;\r\n"å"; raw\\a.mat ;62.5;;\r\n;;;;\r\n',
         "frequency\tscan\tname\r62.5\traw/a.mat\tå",
+        "sep=;\r\nname;scan;frequency\r\nå;raw/a.mat;62,5\r\n",
+        'Scans, 2031;;\n# exported by hand\n\nname,"scan",frequency\na\u030a,raw/a.mat,"62,5"',
     ],
 )
 def test_lists_as_spreadsheets_save_them(write, text):
@@ -135,7 +137,11 @@ def test_lists_as_spreadsheets_save_them(write, text):
         ("name\n", "line 1: the column 'scan' is missing"),
         ("scan,mask\n\n,m.nii", "line 3: the scan's file is missing"),
         ("scan,frequency\na,62,5", "line 2: a cell has no heading"),
-        ("scan;frequency\na;62,5", "line 2: the frequency must be"),
+        ("A title\nscan;frequency\na;1,000", "line 3: the frequency must be"),
+        ("a.mat\nscan\nz.mat", "line 1: the column 'scan' is missing"),
+        ("scan,Freq (Hz)\n", "line 1: the column 'freq (hz)' is none of"),
+        ("scan,fibers\n", "line 1: the column 'fibers' is none of"),
+        ('scan,name\na,"ann\nlee"', "cannot be a scan's name"),
         ("scan,name\na,../up", "line 2: '../up' cannot be a scan's name"),
         ("scan,name\na,Regions.csv", "cannot be a scan's name"),
         ("scan,name\na,ann\nb,Ann", "two scans of the study have the name 'Ann'"),
@@ -183,6 +189,14 @@ def test_a_bad_option_stops_before_the_work(tmp_path, capsys, options, message):
 def test_an_option_that_some_scan_could_take_is_left_to_each(tmp_path, capsys, options):
     assert study(tmp_path / "a.mat", "--out", tmp_path / "out", *options.split()) == 1
     assert "a.mat: No such file" in capsys.readouterr().err
+
+
+def test_columns_of_the_lab_s_own_are_passed_over_with_a_warning(write, tmp_path, capsys):
+    listing = write("Age,scan,scanner,remarks\n61,a.mat,3T,moved\n", "scans.csv")
+    assert study(listing, "--out", tmp_path / "out") == 1
+    printed = capsys.readouterr().err
+    assert f"warning: {listing}: these columns are not used: 'age', 'scanner', 'remarks'" in printed
+    assert [row["scan"] for row in table(tmp_path / "out")] == ["a"]
 
 
 def test_mistakes_that_are_no_scans_fault_raise(tmp_path):

@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 import collections
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oarlock._extras import require_extra
 from oarlock.cli import _arguments, _exit, _inversion_options
+from oarlock.cli._invert import warn
 
 if TYPE_CHECKING:
     from oarlock.elastography import Outcome
@@ -62,7 +64,10 @@ def _run(options: argparse.Namespace) -> int:
         with (
             _inversion_options.processors(options) as processors,
             showing_progress("Inverting") as on_progress,
+            warnings.catch_warnings(),
         ):
+            warnings.filterwarnings("default", category=UserWarning, module="oarlock")
+            warnings.showwarning = lambda message, *_, **__: warn([str(message)])
             outcomes = elastography.invert_study(
                 options.inputs,
                 options.out,

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import csv
+import difflib
 import io
 import math
 import os
 import re
+import unicodedata
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,9 @@ TABLE = "regions.csv"
 FILE_COLUMNS = ("mask", "labels", "prior_labels", "fibres")
 _COLUMNS = ("name", "scan", "frequency", *FILE_COLUMNS)
 _LONGEST_NAME = 255  # bytes
+_NEAR_MISS = 0.75  # how alike a heading is to one of ours, if it is a slip
+_HEADING = re.compile(r"""(^|[,;\t]) *"? *scan *"? *($|[,;\t])""", re.IGNORECASE)
+_SCAN_FILE = re.compile(r"\.(nii|mat)\b", re.IGNORECASE)
 
 
 def _stem(path: Path) -> str:
@@ -30,7 +36,7 @@ def _labels_beside(scan: Path) -> dict[str, Path]:
 
 
 def _require_a_folder_name(name: str) -> None:
-    is_odd = not isinstance(name, str) or not name or re.search(r"^\.|[/\\\0]", name)
+    is_odd = not isinstance(name, str) or not name or re.search(r"^\.|[/\\\0-\x1f]", name)
     if is_odd or name.casefold() == TABLE or len(os.fsencode(name)) > _LONGEST_NAME:
         raise ValueError(f"{name!r} cannot be a scan's name, which is also that of its folder")
 
@@ -64,37 +70,59 @@ def of_files(paths: Sequence[Path], finds_labels: bool) -> Listing:
     }
 
 
+def _heading_line(lines: Sequence[str]) -> int:
+    """Past any title, or Excel's `sep=`, but never past a scan. It counts from 0."""
+    for number, line in enumerate(lines):
+        if _HEADING.search(line.rstrip("\r\n")):
+            return number
+        if _SCAN_FILE.search(line):
+            break
+    return next((number for number, line in enumerate(lines) if line.strip()), 0)
+
+
 def _lines(table: Path) -> Iterator[tuple[int, list[str]]]:
     try:
         text = table.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError(f"{table}: this is not UTF-8 text. Save it as CSV in UTF-8") from None
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    source = io.StringIO(text, newline="")
-    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
+    lines = io.StringIO(text, newline="").readlines() or [""]
+    first = _heading_line(lines)
+    delimiter = max(",;\t", key=lines[first].count)
+    reader = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
             if "".join(cells).strip():
-                yield reader.line_num, [cell.strip() for cell in cells]
+                yield first + reader.line_num, [cell.strip() for cell in cells]
     except csv.Error as error:
-        raise ValueError(f"{table}, line {reader.line_num}: {error}") from None
+        raise ValueError(f"{table}, line {first + reader.line_num}: {error}") from None
 
 
-def _columns(cells: list[str]) -> list[str]:
+def _is_a_slip(heading: str) -> bool:
+    """Such as `lables`, `freq` or `mask file`, which to pass over would change the maps."""
+    is_part = any(heading.startswith(ours[:4]) for ours in ("frequency", *FILE_COLUMNS))
+    return is_part or bool(difflib.get_close_matches(heading, _COLUMNS, 1, _NEAR_MISS))
+
+
+def _columns(table: Path, cells: list[str]) -> list[str]:
     columns = [cell.lower() for cell in cells]
-    for column in filter(None, columns):
-        if column not in _COLUMNS:
-            raise ValueError(f"the column {column!r} is none of {', '.join(_COLUMNS)}")
+    others = [column for column in columns if column and column not in _COLUMNS]
+    if slip := next(filter(_is_a_slip, others), None):
+        raise ValueError(f"the column {slip!r} is none of {', '.join(_COLUMNS)}")
+    for column in _COLUMNS:
         if columns.count(column) > 1:
             raise ValueError(f"there are two columns {column!r}")
     if "scan" not in columns:
         raise ValueError("the column 'scan' is missing")
+    if others:
+        listed = ", ".join(map(repr, others))
+        warnings.warn(f"{table}: these columns are not used: {listed}", stacklevel=2)
     return columns
 
 
 def _hertz(text: str) -> float:
+    """A comma before three digits could mark thousands, and any other is a decimal point."""
     try:
-        frequency = float(text)
+        frequency = float(re.sub(r",(?!\d{3}$)", ".", text))
     except ValueError:
         frequency = math.nan
     if not 0 < frequency < math.inf:
@@ -109,7 +137,7 @@ def _add_row(listing: Listing, folder: Path, columns: list[str], cells: list[str
     if "scan" not in row:
         raise ValueError("the scan's file is missing")
     scan = folder / row["scan"].replace("\\", "/")
-    name = row.get("name", _stem(scan))
+    name = unicodedata.normalize("NFC", row.get("name", _stem(scan)))
     _require_a_folder_name(name)
     if name in listing and "name" not in row:
         raise ValueError(f"an earlier scan is called {name!r} too. Add a column 'name'")
@@ -134,7 +162,7 @@ def of_table(table: Path) -> Listing:
     for line, cells in _lines(table):
         try:
             if columns is None:
-                columns = _columns(cells)
+                columns = _columns(table, cells)
             else:
                 _add_row(listing, table.parent, columns, cells)
         except ValueError as error:
