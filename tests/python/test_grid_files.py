@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.io
 
+from oarlock.cli import main
 from oarlock.optimize import grid
 
 
@@ -209,3 +210,22 @@ def test_a_mat_file_must_hold_one_case(case, tmp_path):
         scipy.io.savemat(tmp_path / "case.mat", variables)
         with pytest.raises(ValueError, match=message):
             grid.read_case(tmp_path / "case.mat")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_labels_keep_their_letters(write, case_text, encoding):
+    names = ["Genève", "Тула", "東京", "🗼"]
+    text = f"\ufeff{case_text}mpc.bus_name = {{{'; '.join(map(repr, names))}}};"
+    assert grid.read_case(write(text.encode(encoding))).labels == {"bus_name": names}
+
+
+def test_the_command_names_a_file_that_it_cannot_solve(write, case, tmp_path, capsys):
+    case.gencost = None
+    case.write(tmp_path / "flow.m")
+    for path, cause in (
+        (tmp_path / "flow.m", "the case has no mpc.gencost"),
+        (write("def case9():\n    return {}\n", "case9.py"), "a Python file is never executed"),
+        (write("0, 100.00, 33 / a grid\n", "grid.RAW"), "PSS/E's format is not read"),
+    ):
+        assert main(["solve", str(path)]) == 2
+        assert f"{path}: {cause}" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """Editable cases, the core's blocks and parameters, and the tables of results."""
 
+import copy
 import gc
 import json
 import re
@@ -324,6 +325,29 @@ def test_tables_come_in_any_form_and_are_copied(case):
 def test_bad_tables_are_refused_by_name(case, changes, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         grid.OptimalPowerFlow(case.to_dict() | changes)
+
+
+def test_a_shallow_copy_shares_no_table(case):
+    count = len(case.branch)
+    copy.copy(case).branch = case.branch[:1]
+    assert len(case.branch) == count
+
+
+def test_named_costs_must_be_in_matpowers_order(case):
+    def named(*terms):
+        names = ("model", "startup", "shutdown", "ncost", *terms)
+        return np.array([(2, 0, 0, 2, 20, 5)], [(name, float) for name in names])
+
+    case.gencost = named("c1", "c0")
+    assert case.gencost.tolist() == [[2, 0, 0, 2, 20, 5]]
+    for table in (named("c0", "c1"), named("a", "b")[["ncost", "model", "a", "b"]]):
+        with pytest.raises(ValueError, match="gencost must have the columns MODEL"):
+            case.gencost = table
+
+
+def test_what_is_no_case_is_named(case):
+    with pytest.raises(TypeError, match="a PYPOWER dictionary or a path, not tuple"):
+        grid.OptimalPowerFlow((case.to_dict(), True))
 
 
 def test_the_command_writes_flows_limits_and_a_solved_case(python, root, tmp_path):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import oarlock
-from oarlock._output import replace_file, require_writable, to_json
+from oarlock._output import blaming, replace_file, require_writable, to_json
 from oarlock.cli import _arguments, _exit
 
 if TYPE_CHECKING:
@@ -69,7 +69,8 @@ def _read_grid(path: Path, device: oarlock.Device) -> Callable[[], _Solve]:
     case = grid.read_case(path)
 
     def build() -> _Solve:
-        problem = grid.OptimalPowerFlow(case, device)
+        with blaming(path):
+            problem = grid.OptimalPowerFlow(case, device)
 
         def solve(**options: Any) -> _Answer:
             result = problem.solve(**options)

@@ -15,7 +15,14 @@ from oarlock._output import replace_file
 from oarlock.optimize._arrays import Floats
 from oarlock.optimize.grid import _mat_file
 from oarlock.optimize.grid._m_file import case_text
-from oarlock.optimize.grid._tables import LAYOUTS, Table, as_matrix, as_table, real_numbers
+from oarlock.optimize.grid._tables import (
+    LAYOUTS,
+    Table,
+    as_costs,
+    as_matrix,
+    as_table,
+    real_numbers,
+)
 
 _COSTS = ("gencost", "dclinecost")
 _MATRICES = ("baseMVA", *LAYOUTS, *_COSTS)
@@ -26,6 +33,10 @@ _LABELS = {
     "gentype": "gen",
     "genfuel": "gen",
     "branch_name": "branch",
+}
+_OTHER_FORMATS = {
+    ".py": "a Python file is never executed. Import the case, and pass on its dictionary",
+    ".raw": "PSS/E's format is not read. MATPOWER's psse2mpc converts it",
 }
 
 
@@ -39,7 +50,7 @@ class _TableAttribute:
         return self if case is None else case._tables[self._name]
 
     def __set__(self, case: Case, given: Any) -> None:
-        convert = as_matrix if self._name in _COSTS else as_table
+        convert = as_costs if self._name in _COSTS else as_table
         case._tables[self._name] = convert(given, self._name)
 
 
@@ -128,6 +139,8 @@ class Case:
         """Writes a ``.m`` or ``.mat`` file of version 2, and replaces any other atomically."""
         self._write(Path(path), {})
 
+    __copy__ = copy
+
     def __repr__(self) -> str:
         return (
             f"<Case buses={len(self.bus)} generators={len(self.gen)} branches={len(self.branch)}>"
@@ -197,7 +210,12 @@ def read_case(path: str | os.PathLike[str]) -> Case:
     """
     name = os.fspath(path)
     if not name.lower().endswith(".mat"):
-        fields = _native.MatpowerFields.read(name)
+        try:
+            fields = _native.MatpowerFields.read(name)
+        except ValueError:
+            if advice := _OTHER_FORMATS.get(Path(name).suffix.lower()):
+                raise ValueError(f"{name}: {advice}") from None
+            raise
         labels = {key: list(map(_decoded, texts)) for key, texts in fields.labels().items()}
         return Case.from_dict(_matrices_of(fields) | labels)
     try:

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.optimize.grid._tables import LAYOUTS
-
-_COST_COLUMNS = ("MODEL", "STARTUP", "SHUTDOWN", "NCOST", "COST")
+from oarlock.optimize.grid._tables import COST_COLUMNS, LAYOUTS
 
 
 def _number(value: float) -> str:
@@ -24,7 +22,7 @@ def _string(text: str) -> str:
 def _lines(name: str, value: Any) -> Iterator[str]:
     if isinstance(value, np.ndarray):
         layout = LAYOUTS.get(name)
-        columns = layout.inputs + layout.results if layout else _COST_COLUMNS
+        columns = layout.inputs + layout.results if layout else COST_COLUMNS
         yield "\n%\t" + "\t".join(columns[: value.shape[1]])
         yield f"mpc.{name} = ["
         yield from ("\t" + "\t".join(map(_number, row)) + ";" for row in value.tolist())

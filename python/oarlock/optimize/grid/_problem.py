@@ -34,7 +34,13 @@ def _fields_of(handle: _native.Block | _native.Constraint) -> tuple[Field, ...]:
 def _own_case(case: Case | Mapping[str, Any] | str | os.PathLike[str]) -> Case:
     if isinstance(case, Case):
         return case.copy()
-    return Case.from_dict(case) if isinstance(case, Mapping) else read_case(case)
+    if isinstance(case, Mapping):
+        return Case.from_dict(case)
+    if isinstance(case, str | os.PathLike):
+        return read_case(case)
+    raise TypeError(
+        f"OptimalPowerFlow takes a Case, a PYPOWER dictionary or a path, not {type(case).__name__}"
+    )
 
 
 class OptimalPowerFlow:

@@ -1,5 +1,6 @@
 """MATPOWER's tables as structured arrays, whose fields have MATPOWER's names for the columns."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -68,6 +69,7 @@ LAYOUTS = {
         {"BR_STATUS": 1, "VF": 1, "VT": 1},
     ),
 }
+COST_COLUMNS = ("MODEL", "STARTUP", "SHUTDOWN", "NCOST", "COST")
 _GEN_WITH_CURVES = 16  # columns
 
 
@@ -101,6 +103,24 @@ def _column_names(given: Any) -> list[str] | None:
     if names is None or not any(isinstance(name, str) for name in names):
         return None
     return list(names)
+
+
+def as_costs(given: Any, what: str) -> Floats:
+    """Costs go by position, so names that tell of another order than MATPOWER's are refused."""
+    names = _column_names(given)
+    if names is None:
+        return as_matrix(given, what)
+    known = [str(name).strip().upper() for name in names]
+    powers = [int(name[1:]) for name in known if re.fullmatch(r"C[0-9]+", name)]
+    is_moved = any(
+        name in known and known.index(name) != place for place, name in enumerate(COST_COLUMNS)
+    )
+    if is_moved or powers != sorted(powers, reverse=True):
+        raise ValueError(
+            f"{what} must have the columns {', '.join(COST_COLUMNS[:-1])} and then the terms, with"
+            f" the highest power first, not {', '.join(map(str, names))}"
+        )
+    return as_matrix(given, what)
 
 
 def _from_columns(given: Any, names: list[str], what: str) -> Table:

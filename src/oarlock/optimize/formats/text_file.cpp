@@ -49,13 +49,28 @@ std::string read_bytes(const std::filesystem::path& path) {
   return bytes;
 }
 
-/// `low` is the place of the low byte in each pair.
+void append_utf8(char32_t code, std::string& text) {
+  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  constexpr std::array<char32_t, 4> kFirstBytes = {0, 0xC0, 0xE0, 0xF0};
+  text += static_cast<char>(kFirstBytes[more] | code >> (6 * more));
+  for (int k = more - 1; k >= 0; --k) text += static_cast<char>(0x80 | (code >> (6 * k) & 0x3F));
+}
+
+/// `low` is the place of the low byte in each pair. Half a surrogate pair becomes '?'.
 std::string narrow_utf16(const std::string& bytes, std::size_t low) {
+  const auto unit_at = [&](std::size_t k) -> char32_t {
+    if (k + 1 >= bytes.size()) return 0;
+    return static_cast<unsigned char>(bytes[k + low]) |
+           static_cast<unsigned char>(bytes[k + 1 - low]) << 8;
+  };
   std::string text;
   for (std::size_t k = 2; k + 1 < bytes.size(); k += 2) {
-    const bool is_ascii =
-        bytes[k + 1 - low] == 0 && static_cast<unsigned char>(bytes[k + low]) < 128;
-    text += is_ascii ? bytes[k + low] : '?';
+    char32_t code = unit_at(k);
+    if ((code & 0xFC00) == 0xD800 && (unit_at(k + 2) & 0xFC00) == 0xDC00) {
+      k += 2;
+      code = 0x10000 + ((code & 0x3FF) << 10 | (unit_at(k) & 0x3FF));
+    }
+    append_utf8((code & ~0x7FFU) == 0xD800 ? U'?' : code, text);
   }
   return text;
 }

@@ -10,8 +10,7 @@ namespace oarlock::optimize {
 /// The most text that one file may hold, after gzip is undone.
 inline constexpr std::size_t kMaxTextBytes = std::size_t{512} << 20;
 
-/// A file's text, whether or not it is gzipped, with no byte order mark. UTF-16 is narrowed, and
-/// what is not ASCII in it becomes '?'.
+/// A file's text, whether or not it is gzipped, with no byte order mark. UTF-16 becomes UTF-8.
 std::string read_text_file(const std::filesystem::path& path);
 
 /// A word of a file, fit for a message: control characters and what is not UTF-8 become '?'.
