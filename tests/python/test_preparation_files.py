@@ -117,6 +117,19 @@ def test_nothing_is_replaced_unasked(niftis, tmp_path, capsys):
     assert list(tmp_path.glob("scan_*")) == [mask]
 
 
+def test_the_inversion_points_to_prepare_and_keeps_its_doubts(niftis, tmp_path, monkeypatch):
+    for raw in (niftis[0], tmp_path):
+        with pytest.raises((ValueError, OSError), match="oarlock prepare"):
+            load_exam(raw)
+    monkeypatch.setattr("oarlock.elastography._report.preparation.render", lambda _: "")
+    images = acquire(MOTION[..., [0, 1, 0]], MASK)
+    scan, facts, *_ = prepare(*images, frequency=FREQUENCY, spacing=SPACING).save(tmp_path / "a")
+    assert "alike_directions" in dict(load_exam(scan).warnings)["preparation_doubtful"]
+    for other in ("by hand", {"warnings": 3}, {"warnings": [["a"]]}):
+        facts.write_text(json.dumps({"FrequencyHz": FREQUENCY, "Preparation": other}))
+        assert "preparation_doubtful" not in dict(load_exam(scan).warnings)
+
+
 def test_three_steps_leave_no_noise_image_not_even_an_old_one(tmp_path):
     (tmp_path / "scan_noise.nii.gz").write_bytes(b"old")
     prepared = prepare(*acquire(MOTION, MASK, 3), frequency=FREQUENCY, spacing=SPACING)

@@ -51,7 +51,8 @@ def require_a_wave_image(recording: Recording) -> None:
     if not np.iscomplexobj(motion):
         raise ValueError(
             f"{name}: the data are real, so they are a magnitude image or lack the phase of the"
-            " waves. The inversion needs the complex displacement"
+            " waves. The inversion needs the complex displacement, which oarlock prepare makes"
+            " from phase images"
         )
     if motion.shape[3:] != (3,):
         raise ValueError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from pathlib import Path
 
@@ -22,6 +23,9 @@ def _is_matlab(path: Path) -> bool:
 
 
 def read_recordings(path: Path) -> list[Recording]:
+    if path.is_dir():
+        reason = "this is a folder, not a scan. DICOM images go through oarlock prepare first"
+        raise IsADirectoryError(errno.EISDIR, reason, str(path))
     return matlab.read_recordings(path) if _is_matlab(path) else [nifti.read_recording(path)]
 
 

@@ -151,6 +151,13 @@ def read_recording(path: Path) -> Recording:
     spacing = spacing_of(str(path), volume.header)
     notices = affine_notices(str(path), volume.header)
 
+    if facts.doubts:
+        message = (
+            f"{path}: oarlock prepare warned of {' and '.join(facts.doubts)}, so the maps may be"
+            " wrong. Its report tells more."
+        )
+        notices.append(Notice("preparation_doubtful", message))
+
     def find(role: str) -> Volume | None:
         names = (f"{stem.removesuffix('_disp')}_{role}.{ending}" for ending in ("nii.gz", "nii"))
         found = [path.with_name(name) for name in names if path.with_name(name).exists()]

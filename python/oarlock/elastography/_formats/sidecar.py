@@ -7,13 +7,21 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from oarlock._output import to_json
 from oarlock.elastography._conventions import MINUS, PLUS
 
 _KEYS = {
     key.lower(): key
-    for key in ("FrequencyHz", "DensityKgM3", "Units", "TimeConvention", "NoiseImage")
+    for key in (
+        "FrequencyHz",
+        "DensityKgM3",
+        "Units",
+        "TimeConvention",
+        "NoiseImage",
+        "Preparation",
+    )
 }
 _PREFIXES = {"m": "", "cm": "centi", "mm": "milli", "um": "micro", "nm": "nano"}
 _SPELT_OUT = {"radian": "rad", "micron": "um"} | {
@@ -26,6 +34,8 @@ _UNITS = (
 )
 _CONVENTIONS = {PLUS: PLUS, MINUS: MINUS, "exp(iwt)": PLUS}
 _TRUTHS = {"true": "true", "false": "false"}
+# The warnings of `prepare` that put the maps in doubt, and that the inversion cannot find again.
+_DOUBTS = ("alike_directions", "encoding", "poor_harmonic", "still_direction", "time_steps")
 _MOST_BYTES = 2**24
 
 
@@ -36,6 +46,7 @@ class Sidecar:
     unit: str = "m"
     time_convention: str | None = None
     has_noise_image: bool = False
+    doubts: tuple[str, ...] = ()
 
 
 def _load(path: Path) -> dict[str, object]:
@@ -78,6 +89,15 @@ def _choice(path: Path, key: str, value: object, meanings: Mapping[str, str]) ->
     return meanings[spelling]
 
 
+def _doubts(preparation: Any) -> tuple[str, ...]:
+    """Another program may keep anything under that key."""
+    try:
+        codes = [dict(warning)["code"] for warning in dict(preparation)["warnings"]]
+    except (TypeError, ValueError, KeyError):
+        return ()
+    return tuple(code for code in _DOUBTS if code in codes)
+
+
 def read(path: Path) -> Sidecar:
     if not path.exists():
         return Sidecar()
@@ -88,6 +108,7 @@ def read(path: Path) -> Sidecar:
         _choice(path, "Units", values.get("Units") or None, _UNITS) or "m",
         _choice(path, "TimeConvention", values.get("TimeConvention"), _CONVENTIONS),
         _choice(path, "NoiseImage", values.get("NoiseImage"), _TRUTHS) == "true",
+        _doubts(values.get("Preparation")),
     )
 
 
