@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock.cli import main
-from oarlock.elastography import Outcome, _report, _study_list, _study_table, invert_study
+from oarlock.elastography import Outcome, Zones, _report, _study_list, _study_table, invert_study
 from oarlock.elastography import make_phantom as phantom_of
 from scan_files import write_image, write_scan
 
@@ -189,6 +189,12 @@ def test_a_bad_option_stops_before_the_work(tmp_path, capsys, options, message):
 def test_an_option_that_some_scan_could_take_is_left_to_each(tmp_path, capsys, options):
     assert study(tmp_path / "a.mat", "--out", tmp_path / "out", *options.split()) == 1
     assert "a.mat: No such file" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("size", [1e-6, 0.02, 10])
+def test_zones_of_any_size_pass_the_check_before_the_work(tmp_path, size):
+    (outcome,) = invert_study(tmp_path / "a.mat", tmp_path, zones=Zones(size=size, overlap=0.2))
+    assert "No such file" in outcome.error
 
 
 def test_columns_of_the_lab_s_own_are_passed_over_with_a_warning(write, tmp_path, capsys):

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from oarlock import _native
 from oarlock.elastography import _plan
@@ -39,7 +38,6 @@ def rehearse(
     tissue: Tissue | None = None,
     zones: Zones | None = None,
     regularization: Regularization | None = None,
-    start: Mapping[str, ArrayLike] | None = None,
     hold: Collection[str] = (),
 ) -> None:
     """Raises what `invert` would raise for these settings. Images among them are not checked."""
@@ -48,8 +46,7 @@ def rehearse(
         tissue = replace(tissue, fibres=(1, 0, 0))
     regularization = _plan.or_default(regularization, Regularization, "regularization")
     regularization = replace(regularization, labels=np.ones(_SHAPE))
-    numbers = {name: value for name, value in (start or {}).items() if np.ndim(value) == 0}
-    start = {"modulus": _ANY_MODULUS, **numbers}
+    start = {"modulus": _ANY_MODULUS}
     options = _plan.native_options(
         _SHAPE, density, schedule, sweeps, tissue, zones, regularization, start, hold
     )
