@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock.cli import main
-from oarlock.elastography import Outcome, _report, _study_list, _study_table, invert_study
+from oarlock.elastography import Outcome, Zones, _report, _study_list, _study_table, invert_study
 from oarlock.elastography import make_phantom as phantom_of
 from scan_files import write_image, write_scan
 
@@ -118,6 +118,8 @@ def test_rows_with_one_name_are_fitted_together(tmp_path):
         "name,scan,frequency,mask\nå,raw/a.mat,62.5,\n",
         '\ufeff\r\nName; Scan ;FREQUENCY;;\r\n"å"; raw\\a.mat ;62.5;;\r\n;;;;\r\n',
         "frequency\tscan\tname\r62.5\traw/a.mat\tå",
+        "sep=;\r\nname;scan;frequency\r\nå;raw/a.mat;62,5\r\n",
+        'Scans, 2031;;\n# exported by hand\n\nname,"scan",frequency\na\u030a,raw/a.mat,"62,5"',
     ],
 )
 def test_lists_as_spreadsheets_save_them(write, text):
@@ -135,7 +137,11 @@ def test_lists_as_spreadsheets_save_them(write, text):
         ("name\n", "line 1: the column 'scan' is missing"),
         ("scan,mask\n\n,m.nii", "line 3: the scan's file is missing"),
         ("scan,frequency\na,62,5", "line 2: a cell has no heading"),
-        ("scan;frequency\na;62,5", "line 2: the frequency must be"),
+        ("A title\nscan;frequency\na;1,000", "line 3: the frequency must be"),
+        ("a.mat\nscan\nz.mat", "line 1: the column 'scan' is missing"),
+        ("scan,Freq (Hz)\n", "line 1: the column 'freq (hz)' is none of"),
+        ("scan,fibers\n", "line 1: the column 'fibers' is none of"),
+        ('scan,name\na,"ann\nlee"', "cannot be a scan's name"),
         ("scan,name\na,../up", "line 2: '../up' cannot be a scan's name"),
         ("scan,name\na,Regions.csv", "cannot be a scan's name"),
         ("scan,name\na,ann\nb,Ann", "two scans of the study have the name 'Ann'"),
@@ -148,6 +154,55 @@ def test_a_bad_list_stops_before_the_work(write, tmp_path, capsys, text, message
     assert study(write(text, "scans.csv"), "--out", tmp_path / "out") == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--sweeps 0", "sweeps must be from 1"),
+        ("--density 1", "the density"),
+        ("--frequency -50", "the frequency must be"),
+        ("--components x,x,z", "components must be"),
+        ("--total-variation -1", "total variation"),
+        ("--spatial-filter 500", "spatial filter"),
+        ("--bulk-modulus 2e9", "the bulk modulus"),
+        ("--model poroelastic --porosity 20", "the porosity"),
+        ("--model transversely-isotropic", "Give --fibres"),
+        ("--soft-prior 1", "Give --labels"),
+        ("--mask absent.nii", "absent.nii: No such file"),
+    ],
+)
+def test_a_bad_option_stops_before_the_work(tmp_path, capsys, options, message):
+    assert study("a.mat", "b.mat", "--out", tmp_path / "out", *options.split()) == 2
+    assert capsys.readouterr().err.count(message) == 1
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--model poroelastic --conductivity 1e-16",
+        "--model generalized-anisotropic --fibres 0,1,1 --power-law --reference-frequency 60",
+        "--model orthotropic --schedule classic --spatial-filter 100 --density 1e5",
+    ],
+)
+def test_an_option_that_some_scan_could_take_is_left_to_each(tmp_path, capsys, options):
+    assert study(tmp_path / "a.mat", "--out", tmp_path / "out", *options.split()) == 1
+    assert "a.mat: No such file" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("size", [1e-6, 0.02, 10])
+def test_zones_of_any_size_pass_the_check_before_the_work(tmp_path, size):
+    (outcome,) = invert_study(tmp_path / "a.mat", tmp_path, zones=Zones(size=size, overlap=0.2))
+    assert "No such file" in outcome.error
+
+
+def test_columns_of_the_lab_s_own_are_passed_over_with_a_warning(write, tmp_path, capsys):
+    listing = write("Age,scan,scanner,remarks\n61,a.mat,3T,moved\n", "scans.csv")
+    assert study(listing, "--out", tmp_path / "out") == 1
+    printed = capsys.readouterr().err
+    assert f"warning: {listing}: these columns are not used: 'age', 'scanner', 'remarks'" in printed
+    assert [row["scan"] for row in table(tmp_path / "out")] == ["a"]
 
 
 def test_mistakes_that_are_no_scans_fault_raise(tmp_path):

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import errno
+import os
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock._mat_v5 import HEADER_BYTES
 from oarlock.elastography._formats import matlab, nifti
@@ -18,9 +23,15 @@ def _is_matlab(path: Path) -> bool:
 
 
 def read_recordings(path: Path) -> list[Recording]:
+    if path.is_dir():
+        reason = "this is a folder, not a scan. DICOM images go through oarlock prepare first"
+        raise IsADirectoryError(errno.EISDIR, reason, str(path))
     return matlab.read_recordings(path) if _is_matlab(path) else [nifti.read_recording(path)]
 
 
-def read_volume(path: Path, variable: str) -> Volume:
-    """Reads one number for each voxel. `variable` picks among a MATLAB file's arrays."""
+def as_volume(source: str | os.PathLike[str] | ArrayLike, variable: str) -> Volume:
+    """One number for each voxel. `variable` names it, also among a MATLAB file's arrays."""
+    if not isinstance(source, str | os.PathLike):
+        return Volume(variable, np.asarray(source))
+    path = Path(os.fsdecode(source))
     return matlab.read_volume(path, variable) if _is_matlab(path) else nifti.read_volume(path)

@@ -16,11 +16,11 @@ from numpy.typing import ArrayLike, NDArray
 from oarlock._extras import require_extra
 from oarlock.elastography import _formats, _regions
 from oarlock.elastography._arrays import Spacing
-from oarlock.elastography._exam import require_one_grid
 from oarlock.elastography._formats import nifti
 from oarlock.elastography._formats.recording import Recording, Volume, voxel_size
 from oarlock.elastography._limits import describe_shape
 from oarlock.elastography._notice import Notice
+from oarlock.elastography._recordings import require_one_grid
 
 if TYPE_CHECKING:
     from oarlock.elastography._formats.dicom_folder import Folder, Series
@@ -103,6 +103,8 @@ def _plain(source: Source, name: str) -> Volume:
         raise ValueError(f"{path}: the file is empty")
     if start[_DICOM_MARK] == b"DICM":
         raise ValueError(f"{path}: this is one DICOM file. Give the folder that holds them all")
+    if start.startswith(b"PK\x03\x04"):
+        raise ValueError(f"{path}: this is a ZIP archive. Unpack it, and give the folder")
     if start.startswith(b"MATLAB"):
         raise ValueError(f"{path}: phase and magnitude are read from NIfTI or DICOM, not MATLAB")
     return nifti.read_volume(path)
@@ -182,7 +184,8 @@ def read(
     if len(phase) not in (1, 3):
         raise ValueError(
             "the inversion needs three directions of motion. Give a phase image for each, or one"
-            f" that holds all three, not {len(phase)}"
+            f" that holds all three, not {len(phase)}. DICOM files are given by their folder, and"
+            " NIfTI files without their JSON"
         )
     if series and (len(phase) > 1 or _folder_path(phase[0]) is None):
         raise ValueError("--series needs the phase in one DICOM folder")
@@ -205,12 +208,8 @@ def read(
     if found := reader.magnitude(magnitude):
         image, remarks = _mean_magnitude(found, grid)
         notices += remarks
-    given: Volume | None
-    if isinstance(mask, str | os.PathLike):
-        given = _formats.read_volume(Path(mask), "mask")
-    else:
-        given = None if mask is None else Volume("the mask", np.asarray(mask))
-    if given is not None:
+    if mask is not None:
+        given = _formats.as_volume(mask, "mask")
         tissue, remarks = _regions.as_mask(given, grid)
         _regions.require_an_element(given.name, tissue)
         notices += _without_names(remarks, given)

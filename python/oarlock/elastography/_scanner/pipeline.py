@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +12,8 @@ import numpy as np
 from oarlock.elastography import _conventions, _quality
 from oarlock.elastography._arrays import as_spacing
 from oarlock.elastography._inversion import Scan
-from oarlock.elastography._scanner import harmonic, images, steps, timing
+from oarlock.elastography._limits import require_positive
+from oarlock.elastography._scanner import encoding, harmonic, images, steps, timing
 from oarlock.elastography._scanner.images import Progress, Source
 from oarlock.elastography._scanner.preparation import Evidence, Preparation
 from oarlock.elastography._signal import oss_snr
@@ -23,10 +23,9 @@ def _check_arguments(
     numbers: dict[str, float | None], time_convention: str | None, fastest: str | None
 ) -> None:
     for name, value in numbers.items():
-        if value is not None and not 0 < value < math.inf:
-            raise ValueError(f"the {name} must be a positive number, not {value}")
-    if time_convention not in (None, _conventions.PLUS, _conventions.MINUS):
-        raise ValueError(f"time_convention must be exp(+iwt) or exp(-iwt), not {time_convention!r}")
+        if value is not None:
+            require_positive(name, value)
+    _conventions.require_time_convention(time_convention)
     if fastest not in (None, timing.TIME_FIRST, timing.DIRECTIONS_FIRST):
         raise ValueError(f"fastest must be time or direction, not {fastest!r}")
 
@@ -61,7 +60,11 @@ def prepare(
     `time_convention`, "exp(+iwt)" or "exp(-iwt)". `on_progress` gets the name of a step and the
     fraction of it that is done. Bad input raises ValueError or OSError.
     """
-    numbers = {"threshold": threshold, "full turn": full_turn, "count of time steps": time_steps}
+    numbers = {
+        "threshold": threshold or None,
+        "full turn": full_turn,
+        "count of time steps": time_steps,
+    }
     _check_arguments(numbers | {"frequency": float(frequency)}, time_convention, fastest)
     if mask is not None and threshold is not None:
         raise ValueError("give a mask or a threshold, not both")
@@ -90,6 +93,7 @@ def prepare(
     pieces = harmonic.Pieces(tissue)
     fits = [harmonic.fit(direction.values, pieces) for direction in directions]
     noise = steps.measure_noise(fits, tissue, first.shape[3], log)
+    doubts = encoding.of_waves(fits, tissue)
     report("Joining the slices", 0)
     motion = steps.join_slices(fits, pieces, found.spacing, order, correct_slices, log)
     report("Finding the conventions", 0)
@@ -98,6 +102,8 @@ def prepare(
         found.spacing,
         frequency,
     )
+    chosen = log.steps["components"]["order"]
+    log.notices += doubts or encoding.of_volume(scan.displacement, tissue, found.spacing, chosen)
     snr = oss_snr(scan, tissue, noise=noise)
     log.steps["median_oss_snr"] = float(np.nanmedian(snr))
     log.notices += _quality.of_signal(steps.NAME, snr)
