@@ -91,6 +91,8 @@ def test_packed_bits(run, write):
 BAD_FILES = [
     ("a.npy", b"", "", "the file is empty"),
     ("a.npy", npy(ROWS)[:-1], "", "cut short"),
+    ("a.npy", npy(ROWS) * 2, "", "several arrays"),
+    ("a.npy", npy(ROWS) + ROWS.tobytes(), "", "more bytes than its shape"),
     ("a.npy", npy(ROWS)[:20], "", "cannot be read"),
     ("a.npy", npy(np.array([[1], [1, 2]], object)), "", "cannot be read"),
     ("a.npy", npy(np.zeros((2, 2, 2))), "", "its shape is (2, 2, 2)"),

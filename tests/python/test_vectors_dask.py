@@ -1,5 +1,8 @@
 """k-means and sharded indexes on Dask, against one machine's."""
 
+import errno
+import shutil
+
 import dask.array
 import numpy as np
 import pyarrow as pa
@@ -49,6 +52,46 @@ def test_exact_shards_give_the_results_of_one_index(parts, metric):
 def test_approximate_shards_with_their_own_ids(parts, kind):
     ids = ShardedIndex(parts, kind, id_column="id").search(QUERIES, 10)[1]
     assert recall(len(ROWS) - 1 - ids // 7, QUERIES, ROWS) > 0.9
+
+
+def test_a_saved_index_needs_no_parquet_and_outlasts_a_failed_save(parts, tmp_path, monkeypatch):
+    def fail_at_last(index, path):
+        if path.stem.endswith("-11"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        save(index, path)
+
+    source, folder, save = write_parts(tmp_path / "parts"), tmp_path / "saved", bsdb.Index.save
+    original = ShardedIndex(source, "graph", "cosine", id_column="id")
+    with pytest.raises(ValueError, match="it has other files"):
+        original.save(source)
+    original.save(folder)
+    shutil.rmtree(source)
+    loaded = ShardedIndex.load(folder)
+    loaded.save(folder)
+    assert len(list(folder.iterdir())) == 13
+    monkeypatch.setattr(bsdb.Index, "save", fail_at_last)
+    with pytest.raises(OSError, match="No space"):
+        ShardedIndex(parts).save(folder)
+    for each in (loaded, ShardedIndex.load(folder)):
+        assert repr(each) == repr(original)
+        assert_same(each.search(QUERIES, 10), original.search(QUERIES, 10))
+
+
+def test_a_damaged_save_is_named(parts, tmp_path):
+    with pytest.raises(FileNotFoundError, match="no sharded index is saved there"):
+        ShardedIndex.load(tmp_path)
+    ShardedIndex(parts).save(tmp_path)
+    (first,), (last,) = tmp_path.glob("*-0.index"), tmp_path.glob("*-11.index")
+    shutil.copy(first, last)
+    with pytest.raises(ValueError, match=r"-11\.index: it is not the shard that was saved"):
+        ShardedIndex.load(tmp_path)
+    listed = tmp_path / "shards.json"
+    listed.write_text(listed.read_text().replace('"version": 1', '"version": 2'))
+    with pytest.raises(ValueError, match=r"format version 2, but .* reads version 1"):
+        ShardedIndex.load(tmp_path)
+    listed.write_text("[]")
+    with pytest.raises(ValueError, match=r"shards\.json: it is damaged"):
+        ShardedIndex.load(tmp_path)
 
 
 def test_bad_parts_are_named(tmp_path):
@@ -103,7 +146,7 @@ def test_kmeans_names_bad_input():
         kmeans(rows, 2)
 
 
-def test_on_two_workers_one_of_which_is_lost(parts):
+def test_on_two_workers_one_of_which_is_lost(parts, tmp_path):
     status = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {
         "threads_per_worker": 1,
@@ -119,10 +162,13 @@ def test_on_two_workers_one_of_which_is_lost(parts):
         sharded = ShardedIndex(parts, client=client)
         expected = built(bsdb.FlatIndex, ROWS).search(QUERIES, 10)
         assert_same(sharded.search(QUERIES, 10), expected)
+        sharded.save(tmp_path)
+        loaded = ShardedIndex.load(tmp_path, client=client)
         centroids, labels = kmeans(dask.array.from_array(ROWS, 500), 8, 3, client=client)
         alone = bsdb.kmeans(ROWS, 8, 3)
         np.testing.assert_allclose(centroids, alone[0], atol=1e-4)
         assert (client.compute(labels).result() == alone[1]).all()
         holder = max(client.has_what().items(), key=lambda each: len(each[1]))[0]
         client.sync(cluster.scheduler.remove_worker, holder, stimulus_id="lost")
-        assert_same(sharded.search(QUERIES, 10), expected)
+        for each in (sharded, loaded):
+            assert_same(each.search(QUERIES, 10), expected)

@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from oarlock.vectors import _kmeans
 from oarlock.vectors._calls import DeviceLike
 from oarlock.vectors._scans import scan
-from oarlock.vectors._scheduling import compute, constant, device_name, task
+from oarlock.vectors._scheduling import compute, constant, device_name, joined, task
 from oarlock.vectors._search_inputs import Progress, checked_progress, whole_number
 
 _SAMPLE_PER_CLUSTER = 64
 _LEAST_SAMPLE = 10_000
-_TALLIES_JOINED = 8  # by one task
 
 
 class _Tally(NamedTuple):
@@ -50,7 +49,7 @@ def _tally(block: NDArray[Any], centroids: Any, device: str | None) -> _Tally:
     return _Tally(sums, counts)
 
 
-def _joined(*tallies: _Tally) -> _Tally:
+def _summed(*tallies: _Tally) -> _Tally:
     return _Tally(*(np.sum(each, axis=0) for each in zip(*tallies, strict=True)))
 
 
@@ -84,10 +83,7 @@ class _Blocks:
     def tally(self, centroids: NDArray[np.float32]) -> _Tally:
         shared = constant(centroids)
         tasks = [task(_tally, block, shared, self._device) for block, _, _ in self._blocks]
-        while len(tasks) > 1:
-            starts = range(0, len(tasks), _TALLIES_JOINED)
-            tasks = [task(_joined, *tasks[start : start + _TALLIES_JOINED]) for start in starts]
-        return _Tally(*compute(tasks, self._client)[0])
+        return _Tally(*joined(_summed, tasks, self._client))
 
     def farthest(self, centroids: NDArray[np.float32], count: int) -> NDArray[Any]:
         """Up to that many different rows, of those that lie on no centroid."""

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock._extras import require_extra
+from oarlock._output import blaming
 
+_NPY_MARK = b"\x93NUMPY"
 _VECS_ELEMENTS = {".fvecs": "<f4", ".bvecs": "u1"}
 _PACKED_FORMATS = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "a zip or .npz archive"}
 
@@ -25,7 +27,7 @@ def _read_npy(path: Path) -> NDArray[Any]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of headers that Python 2 wrote
-            array: NDArray[Any] = np.load(path, mmap_mode="r", allow_pickle=False)
+            array = np.load(path, mmap_mode="r", allow_pickle=False)
     except (
         ValueError,
         EOFError,
@@ -41,6 +43,12 @@ def _read_npy(path: Path) -> NDArray[Any]:
         raise ValueError(f"it holds {array.dtype}, not real numbers")
     if array.ndim not in (1, 2):
         raise ValueError(f"its shape is {array.shape}, not (rows, dimension)")
+    with path.open("rb") as file:
+        file.seek(array.offset + array.nbytes)
+        if (rest := file.read(len(_NPY_MARK))) == _NPY_MARK:
+            raise ValueError("it holds several arrays, one after another; save them as one")
+    if rest:
+        raise ValueError(f"it has more bytes than its shape, {array.shape}, accounts for")
     return np.atleast_2d(np.asarray(array))
 
 
@@ -90,7 +98,7 @@ def read_table(path: Path, column: str | None, id_column: str | None) -> Table:
     if column is not None or id_column is not None:
         raise ValueError("only Parquet files have columns to choose")
     start = _start_of(path)
-    if start.startswith(b"\x93NUMPY"):
+    if start.startswith(_NPY_MARK):
         return Table(_read_npy(path))
     for magic, name in _PACKED_FORMATS.items():
         if start.startswith(magic):
@@ -106,7 +114,5 @@ def read_vectors(path: Path, column: str | None = None, id_column: str | None = 
     Raises:
         ValueError: It starts with the path.
     """
-    try:
+    with blaming(path):
         return read_table(path, column, id_column)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None

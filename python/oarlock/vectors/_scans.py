@@ -16,6 +16,16 @@ from oarlock.vectors._search_inputs import Neighbours
 _DISTANCES_AT_ONCE = 2**23
 
 
+def _least_places(distances: NDArray[np.float32], k: int) -> NDArray[np.int64]:
+    """Those of each row's ``k`` least, in any order, and the first ones in a tie."""
+    distances = np.where(np.isnan(distances), np.inf, distances)  # from products that overflow
+    limits = np.partition(distances, k - 1)[:, k - 1 : k]
+    is_nearer, is_tied = distances < limits, distances == limits
+    room = k - is_nearer.sum(axis=1, keepdims=True)
+    is_kept = is_nearer | (is_tied & (is_tied.cumsum(axis=1, dtype=np.int32) <= room))
+    return np.nonzero(is_kept)[1].reshape(-1, k)
+
+
 def scan(
     queries: NDArray[Any], rows: NDArray[Any], k: int, metric: str, device: DeviceLike
 ) -> Neighbours:
@@ -27,6 +37,6 @@ def scan(
     step = max(_DISTANCES_AT_ONCE // len(rows), 1)
     for start in range(0, len(queries), step):
         distances = cdist(queries[start : start + step], rows, metric, device)
-        places = np.argpartition(distances, k - 1)[:, :k]
+        places = _least_places(distances, k)
         parts.append(merge_neighbours([(np.take_along_axis(distances, places, 1), places)], k))
     return np.concatenate([each[0] for each in parts]), np.concatenate([each[1] for each in parts])

@@ -11,6 +11,8 @@ from dask.delayed import delayed
 from oarlock._device import Device
 from oarlock.vectors._calls import DeviceLike
 
+_JOINED_AT_ONCE = 8
+
 
 def task(function: Callable[..., Any], *arguments: object) -> Any:
     return delayed(function, pure=False)(*arguments)
@@ -19,6 +21,14 @@ def task(function: Callable[..., Any], *arguments: object) -> Any:
 def constant(value: object) -> Any:
     """A value that many tasks share, and that is sent once."""
     return delayed(value, traverse=False)
+
+
+def joined(join: Callable[..., Any], tasks: Sequence[Any], client: Any) -> Any:
+    """The result of joining those of the tasks in a tree, so that only one comes here."""
+    while len(tasks) > 1:
+        starts = range(0, len(tasks), _JOINED_AT_ONCE)
+        tasks = [task(join, *tasks[start : start + _JOINED_AT_ONCE]) for start in starts]
+    return compute(tasks, client)[0]
 
 
 def compute(tasks: Sequence[Any], client: Any) -> list[Any]:

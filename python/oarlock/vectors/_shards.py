@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,20 +15,20 @@ from numpy.typing import NDArray
 
 from oarlock._extras import require_extra
 from oarlock._output import blaming
+from oarlock.vectors import _shard_folder
 from oarlock.vectors._calls import DeviceLike
-from oarlock.vectors._indexes import INDEX_CLASSES, FlatIndex, Index
+from oarlock.vectors._indexes import INDEX_CLASSES, FlatIndex, Index, load
 from oarlock.vectors._merging import merge_neighbours
-from oarlock.vectors._scheduling import compute, constant, device_name, persist, task
+from oarlock.vectors._scheduling import compute, constant, device_name, joined, persist, task
 from oarlock.vectors._search_inputs import Neighbours, host_rows, id_array, whole_number
 
-_RESULTS_JOINED = 8  # by one task
 _BYTES_PER_VALUE = 8  # in an index, roughly
 
 
 @dataclass
 class _Shard:
     index: Index
-    ids: NDArray[np.int64]  # in order
+    ids: NDArray[np.int64]  # in order, for the checks of a new index. A loaded one has none
 
     def __sizeof__(self) -> int:
         """It tells Dask to bring the queries here, and not this to the queries."""
@@ -61,6 +62,22 @@ def _build(path: Path, first_row: int, options: dict[str, Any]) -> _Shard:
         index = INDEX_CLASSES[options["kind"]](rows.shape[1], options["metric"], options["device"])
         index.add(rows, ids)
     return _Shard(index, np.sort(ids).astype(np.int64))
+
+
+def _save(shard: _Shard, path: Path) -> int:
+    shard.index.save(path)
+    return len(shard.index)
+
+
+def _load(path: Path, rows: int, form: tuple[int, str], device: str | None, verify: bool) -> _Shard:
+    index = load(path, device, verify)
+    if (len(index), index.dim, index.metric) != (rows, *form):
+        raise ValueError(f"{path}: it is not the shard that was saved there")
+    return _Shard(index, np.empty(0, np.int64))
+
+
+def _size(shard: _Shard) -> int:
+    return len(shard.index)
 
 
 def _summary(shard: _Shard) -> tuple[int, int, int]:
@@ -168,11 +185,39 @@ class ShardedIndex:
         allowed = None if allow is None else id_array(allow, "allow", drops_impossible=True)
         asked, allowed = constant(rows), constant(allowed)
         tasks = [task(_search, each, asked, k, effort, allowed) for each in self._shards]
-        while len(tasks) > 1:
-            starts = range(0, len(tasks), _RESULTS_JOINED)
-            tasks = [task(_merged, k, *tasks[start : start + _RESULTS_JOINED]) for start in starts]
-        distances, ids = compute(tasks, self._client)[0]
+        distances, ids = joined(functools.partial(_merged, k), tasks, self._client)
         return distances, ids
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Has the workers write their shards to a folder that they and this machine all see.
+
+        The folder is new or empty, or has a saved index, which stays whole if this call fails.
+        """
+        with _shard_folder.replacing(Path(folder).absolute(), len(self._shards)) as draft:
+            tasks = [task(_save, *each) for each in zip(self._shards, draft.paths, strict=True)]
+            draft.commit(self._dim, self._metric, compute(tasks, self._client))
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | os.PathLike[str],
+        device: DeviceLike = None,
+        verify: bool = True,
+        *,
+        client: Any = None,
+    ) -> ShardedIndex:
+        """Opens a saved index on any number of workers, each as by `oarlock.vectors.load`.
+
+        Raises:
+            ValueError: With the file, for one that is damaged or of a newer version.
+        """
+        saved = _shard_folder.read(Path(folder).absolute())
+        arguments = (saved.dim, saved.metric), device_name(device), verify
+        index = object.__new__(cls)
+        index._client, index._dim, index._metric = client, saved.dim, saved.metric
+        index._shards = persist([task(_load, *each, *arguments) for each in saved.shards], client)
+        index._size = sum(compute([task(_size, each) for each in index._shards], client))
+        return index
 
     def __repr__(self) -> str:
         return (

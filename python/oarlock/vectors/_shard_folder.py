@@ -1,0 +1,84 @@
+"""The folder of a saved `ShardedIndex`: an index file for each shard, and the list of them.
+
+Each save gives its files new names, so replacing the list commits it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from oarlock._output import replace_file
+
+_VERSION = 1
+_FORMAT = "oarlock shards"
+_LIST = "shards.json"
+_SHARD_NAME = re.compile(r"[0-9a-f]{16}-\d+\.index")
+
+
+class Saved(NamedTuple):
+    dim: int
+    metric: str
+    shards: list[tuple[Path, int]]  # each with its number of rows
+
+
+def read(folder: Path) -> Saved:
+    path = folder / _LIST
+    if not path.is_file():
+        raise FileNotFoundError(errno.ENOENT, "no sharded index is saved there", str(folder))
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] != _FORMAT:
+            raise ValueError(f"its format is {content['format']!r}")
+        if content["version"] == _VERSION:
+            shards = dict(content["shards"])
+            if not shards or not all(map(_SHARD_NAME.fullmatch, shards)):
+                raise ValueError("it does not list shards")
+            listed = [(folder / name, rows) for name, rows in shards.items()]
+            return Saved(content["dim"], content["metric"], listed)
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path}: it is damaged, or is not oarlock's: {error}") from None
+    raise ValueError(
+        f"{path}: it has format version {content['version']}, but this release of oarlock reads"
+        f" version {_VERSION}"
+    )
+
+
+@dataclass
+class Draft:
+    folder: Path
+    paths: list[Path]
+
+    def commit(self, dim: int, metric: str, row_counts: Sequence[int]) -> None:
+        if not all(each.exists() for each in self.paths):
+            raise ValueError(f"{self.folder}: the workers do not see the same folder at this path")
+        shards = {path.name: rows for path, rows in zip(self.paths, row_counts, strict=True)}
+        content = {"format": _FORMAT, "version": _VERSION, "dim": dim, "metric": metric}
+        replace_file(self.folder / _LIST, json.dumps(content | {"shards": shards}, indent=1))
+
+
+def _listed(folder: Path) -> set[Path]:
+    return {path for path, _ in read(folder).shards} if (folder / _LIST).exists() else set()
+
+
+@contextlib.contextmanager
+def replacing(folder: Path, count: int) -> Iterator[Draft]:
+    """However it ends, the shards that the list does not name are deleted."""
+    folder.mkdir(parents=True, exist_ok=True)
+    names = (each.name for each in folder.iterdir() if not each.name.startswith("."))
+    if not _listed(folder) and not all(map(_SHARD_NAME.fullmatch, names)):
+        raise ValueError(f"{folder}: it has other files; name a new or empty folder")
+    stem = os.urandom(8).hex()
+    try:
+        yield Draft(folder, [folder / f"{stem}-{number}.index" for number in range(count)])
+    finally:
+        for path in set(folder.iterdir()) - _listed(folder):
+            if _SHARD_NAME.fullmatch(path.name):
+                path.unlink(missing_ok=True)
