@@ -12,6 +12,10 @@ import pytest
 dbapi = pytest.importorskip("adbc_driver_flightsql.dbapi", reason="the servers need Python 3.11")
 
 from neighbour_truth import all_distances  # noqa: E402
+from oarlock.serve._requests import Limits, Session  # noqa: E402
+from oarlock.serve._sql.database import Database, prepare  # noqa: E402
+from oarlock.serve._store.folder import IfExists  # noqa: E402
+from oarlock.serve._store.names import TableName  # noqa: E402
 
 OPERATORS = {
     "l2": "<->",
@@ -41,6 +45,28 @@ def true_distances(query, rows, metric):
 
 def clean_environment(**variables):
     return {k: v for k, v in os.environ.items() if not k.startswith("BSDB_")} | variables
+
+
+class Opened(contextlib.AbstractContextManager):
+    """A folder with no server around it."""
+
+    def __init__(self, path, device=None):
+        self.database = Database(path, device, Limits(2**30, 1000, 60))
+
+    def __exit__(self, *_):
+        self.database.close()
+
+    def table(self, text, *columns):
+        parameters = pa.table(list(columns), list("abc")[: len(columns)]) if columns else None
+        return self.database.execute(prepare(text), parameters, self.database.request(Session()))
+
+    def __call__(self, text, *columns):
+        result = self.table(text, *columns)
+        return result if isinstance(result, int) else result.to_pydict()
+
+    def ingest(self, name, rows):
+        name, request = TableName("default", name), self.database.request(Session())
+        self.database.ingest(name, rows, IfExists.APPEND, request, may_create=True)
 
 
 class Client:

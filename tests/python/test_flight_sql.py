@@ -171,7 +171,7 @@ def test_an_index_answers_its_metric_and_follows_changes(sql, definition, method
     sql(definition)
     sql.cursor.adbc_ingest("t", items()[2500:], "append")
     sql("DELETE FROM t WHERE kind = 'k0'")
-    assert sql("SHOW INDEXES") == [("default", "t", "near", "embedding", method, metric)]
+    assert sql("SHOW INDEXES") == [("default", "t", "near", "embedding", method, metric, "host")]
     for condition, is_kept in (("true", IDS % 10 > 0), ("kind = 'k4'", IDS % 10 == 4)):
         query = (
             f"SELECT id FROM t WHERE {condition} ORDER BY embedding {OPERATORS[metric]} ? LIMIT 10"
@@ -302,7 +302,11 @@ def test_a_result_larger_than_a_message_arrives_and_one_past_the_limit_does_not(
         ("INSERT INTO items (colour) VALUES (1)", "no column 'colour'"),
         ("INSERT INTO items VALUES (1, 'a', {query}) ON CONFLICT DO NOTHING", "does not support"),
         ("DELETE FROM items USING items AS b WHERE false", "does not support"),
-        ("UPDATE items SET id = 0", "the statements are SELECT, INSERT"),
+        ("UPDATE items SET id = 0", "there is no UPDATE: DELETE the rows"),
+        ("VACUUM", "the statements are SELECT, INSERT"),
+        ("CREATE EXTENSION vector", "vectors are built in"),
+        ("SHOW CREATE TABLE items", "SHOW takes TABLES.* not 'create table items'"),
+        ("SET LOCAL ivf.probes = 1", "there is no SET LOCAL"),
         ("BEGIN", "no transactions"),
         ('CREATE TABLE "../outside" (id INT)', "a name is not a path"),
         ('CREATE TABLE "..".t (id INT)', "a name is not a path"),

@@ -1,40 +1,27 @@
 """The folder of tables under crashes, full disks and damage, with no server around it."""
 
-import contextlib
 import errno
 import itertools
 import json
 import os
 import shutil
 import threading
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from served import as_column, true_distances  # isort: skip (it skips where there is no server)
+import served  # isort: skip (it skips where there is no server)
 
-from gpu_support import POCL, alone
-from oarlock import Device, DeviceError
 from oarlock.serve._errors import RequestError
-from oarlock.serve._requests import Limits, Session
-from oarlock.serve._sql.database import Database, prepare
+from oarlock.serve._requests import Session
 from oarlock.serve._store import table
 from oarlock.serve._store.indexes import METHODS
+from served import as_column, true_distances
 
 
-class Opened(contextlib.AbstractContextManager):
-    def __init__(self, path, device=None):
-        self.database = Database(path, device, Limits(2**30, 1000, 60))
-
-    def __exit__(self, *_):
-        self.database.close()
-
-    def __call__(self, text, *columns):
-        parameters = pa.table(list(columns), list("abc")[: len(columns)]) if columns else None
-        result = self.database.execute(prepare(text), parameters, self.database.request(Session()))
-        return result if isinstance(result, int) else result.to_pydict()
-
+class Opened(served.Opened):
     def state(self):
         """Through the index, where there is one."""
         if not self.database.folder.tables():
@@ -210,16 +197,37 @@ def test_the_engine_itself_opens_no_file(tmp_path):
             sql.database.reading(request).engine.run(f"FROM read_csv('{outside}')", {}, {}, request)
 
 
-@alone(POCL)
-def test_a_scan_runs_on_the_named_device(tmp_path):
-    device = Device("opencl")
-    rows = np.random.default_rng(0).normal(size=(700, 5)).astype(np.float32)
-    with Opened(tmp_path, device) as sql:
-        sql("CREATE TABLE t (id BIGINT, v VECTOR(5))")
-        with pytest.raises(DeviceError, match="ivfdisk runs only on the CPU"):
-            sql("CREATE INDEX ON t USING ivfdisk (v)")
-        sql("INSERT INTO t VALUES (?, ?)", np.arange(700), as_column(rows))
-        found = sql("SELECT id FROM t WHERE id < 300 ORDER BY v <-> ? LIMIT 4", as_column(rows[:2]))
-    expected = [np.argsort(true_distances(each, rows[:300], "l2"))[:4] for each in rows[:2]]
-    assert found["id"] == np.concatenate(expected).tolist()
-    assert device.get_stats()["total_vectors_processed"] == 600
+def test_tables_keep_no_files_open(tmp_path):
+    with Opened(tmp_path) as sql:
+        sql("CREATE TABLE t AS SELECT [1, 2]::vector(2) AS v")
+        before = len(list(Path("/dev/fd").iterdir()))
+        for number in range(5):
+            sql(f"CREATE TABLE t{number} AS FROM t")
+        assert len(list(Path("/dev/fd").iterdir())) <= before
+
+
+def test_no_value_is_silently_changed_or_dropped(tmp_path):
+    pairs = pa.array([[2**40 + 1, 2]], pa.list_(pa.int64(), 2))
+    rows = pa.table({"pair": pairs, "notes": [[{"by": {"name": "a"}}]]})
+    with Opened(tmp_path) as sql:
+        sql.ingest("t", rows)
+        with pytest.raises(RequestError, match="has no field 'age'"):
+            sql.ingest("t", pa.table({"notes": [[{"by": {"name": "b", "age": 3}}]]}))
+        assert sql("SELECT * FROM t") == rows.to_pydict()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([1001, 1002], pa.timestamp("ns")),
+        pa.array([1001, 1002], pa.timestamp("ns", "Europe/Paris")),
+        pa.array([1001, 1002], pa.time64("ns")),
+        pa.array([(1, 2, 0), (2, 1, 0)], pa.month_day_nano_interval()),
+        pa.array([[("a", 1)], []], pa.map_(pa.string(), pa.int8())),
+    ],
+    ids=lambda values: str(values.type),
+)
+def test_a_parameter_finds_the_row_that_has_its_value(tmp_path, values):
+    with Opened(tmp_path) as sql:
+        sql.ingest("t", pa.table({"id": [0, 1], "x": values}))
+        assert sql("SELECT id FROM t WHERE x = ?", values[::-1]) == {"id": [1, 0]}

@@ -61,16 +61,12 @@ class Tools:
             {"name": field.name, "type": kind, "nullable": field.nullable}
             for field, kind in zip(table.schema, types, strict=True)
         ]
-        indexes = [
-            {"name": each.name, "column": each.column, "method": each.method, "metric": each.metric}
-            for each in table.record.indexes
-        ]
         facts = {
             "table": str(table.name),
             "rows": len(table.snapshot.rows),
             "columns": columns,
             "primary_key": table.record.primary_key,
-            "indexes": indexes,
+            "indexes": [each.facts() for each in table.snapshot.indexes],
         }
         return json.dumps(facts, ensure_ascii=False)
 

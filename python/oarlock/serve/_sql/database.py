@@ -12,6 +12,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from oarlock.serve._errors import RequestError, UnsupportedError
+from oarlock.serve._log import quoted
 from oarlock.serve._requests import Limits, Request, Session
 from oarlock.serve._sql import changes, definitions, queries, settings
 from oarlock.serve._sql.engine import Engine
@@ -23,7 +24,12 @@ from oarlock.serve._store.folder import Folder, IfExists
 from oarlock.serve._store.names import TableName
 from oarlock.vectors._calls import DeviceLike
 
-_LISTINGS = {"tables": "tables", "alltables": "tables", "indexes": "indexes", "schemas": "schemata"}
+_LISTINGS = {
+    "tables": "tables",
+    "all tables": "tables",
+    "indexes": "indexes",
+    "schemas": "schemata",
+}
 _LONGEST_KEPT = 2000  # a longer statement holds its data, and is unlikely to come again
 
 
@@ -133,6 +139,11 @@ def _run(reading: Reading, prepared: Prepared) -> Any:
             return queries.explain(reading, tree)
         case Kind.SHOW if tree.name in _LISTINGS:
             return listing(reading.folder, _LISTINGS[tree.name], reading.type_names)
+        case Kind.SHOW if "." not in tree.name:
+            raise RequestError(
+                f"SHOW takes TABLES, INDEXES, SCHEMAS or a setting, not {quoted(tree.name)}."
+                " DESCRIBE gives a table's columns"
+            )
         case Kind.SHOW:
             return pa.table({tree.name: [settings.show_setting(session, tree.name)]})
         case Kind.DESCRIBE:

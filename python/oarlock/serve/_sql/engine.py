@@ -14,7 +14,7 @@ import pyarrow as pa
 from oarlock import get_num_threads
 from oarlock.serve._errors import ForbiddenError, RequestError, StoppedError
 from oarlock.serve._requests import Request
-from oarlock.serve._sql.functions import define_functions
+from oarlock.serve._sql.functions import KeyFunctions, define_functions
 from oarlock.vectors._calls import DeviceLike
 
 _POLL_SECONDS = 0.1
@@ -48,7 +48,8 @@ def _explained(error: Exception, request: Request) -> RequestError:
 class Engine:
     def __init__(self, device: DeviceLike) -> None:
         self._database = duckdb.connect(config={**_CONFINED, "threads": get_num_threads()})
-        define_functions(self._database, device)
+        self.key_functions = KeyFunctions()
+        define_functions(self._database, device, self.key_functions)
         self._database.execute("SET enable_external_access = false")
         self._database.execute("SET lock_configuration = true")
         self._mutex = threading.Lock()

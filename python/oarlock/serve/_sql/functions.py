@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import secrets
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,7 @@ from oarlock.serve._store.columns import to_matrix
 from oarlock.vectors._calls import DeviceLike
 
 AS_VECTOR = "oarlock_vector"
+BY_KEY = "oarlock_by_key"
 
 _MACROS = (
     "vector_dims(v) AS len(CAST(v AS FLOAT[]))::INTEGER",
@@ -44,7 +48,31 @@ def _distances(device: DeviceLike, metrics: Any, first: Any, second: Any) -> Any
     return pa.array(found)
 
 
-def define_functions(connection: Any, device: DeviceLike) -> None:
+class KeyFunctions:
+    """Functions of rows' keys that running queries lend to the engine: ``BY_KEY(handle, key)``."""
+
+    def __init__(self) -> None:
+        self._lent: dict[int, Callable[[Any], Any]] = {}
+
+    @contextlib.contextmanager
+    def lending(self, function: Callable[[Any], Any]) -> Iterator[int]:
+        handle = secrets.randbits(62)
+        self._lent[handle] = function
+        try:
+            yield handle
+        finally:
+            del self._lent[handle]
+
+    def call(self, handles: Any, keys: Any) -> Any:
+        if len(keys) == 0:
+            return pa.array([], pa.float32())
+        if (function := self._lent.get(handles[0].as_py())) is None:
+            raise RequestError(f"{BY_KEY} is for the server's own use")
+        return pa.array(function(keys.to_numpy()))
+
+
+def define_functions(connection: Any, device: DeviceLike, lent: KeyFunctions) -> None:
+    connection.create_function(BY_KEY, lent.call, ["BIGINT", "BIGINT"], "FLOAT", type="arrow")
     connection.create_function(
         DISTANCE,
         lambda metrics, first, second: _distances(device, metrics, first, second),

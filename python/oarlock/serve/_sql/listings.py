@@ -41,13 +41,13 @@ def list_columns(tables: Iterable[Table], type_names: TypeNames) -> Any:
     return _listing(rows, "table_schema", "table_name", *names)
 
 
-def list_indexes(tables: Iterable[Table]) -> Any:
+def _list_indexes(tables: Iterable[Table]) -> Any:
     rows = (
-        (table.name.schema, table.name.table, each.name, each.column, each.method, each.metric)
+        (table.name.schema, table.name.table, *each.facts().values())
         for table in tables
-        for each in table.record.indexes
+        for each in table.snapshot.indexes
     )
-    names = ("index_name", "column_name", "method", "metric")
+    names = ("index_name", "column_name", "method", "metric", "placement")
     return _listing(rows, "table_schema", "table_name", *names)
 
 
@@ -62,5 +62,5 @@ def listing(folder: Folder, name: str, type_names: TypeNames) -> Any:
         case "columns":
             return list_columns(tables, type_names)
         case "indexes":
-            return list_indexes(tables)
+            return _list_indexes(tables)
     raise RequestError(f"{LISTINGS_SCHEMA} has only schemata, tables, columns and indexes")

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from oarlock.serve._errors import RequestError
 from oarlock.serve._sql.dialect import is_distance
+from oarlock.serve._sql.scopes import is_in_recursion
 from oarlock.serve._sql.statement import Reference, parameter_of, reference_of
 from oarlock.serve._store.columns import MOST_DIMENSIONS
 
@@ -23,6 +24,10 @@ class Operand:
     parameter: int | None  # where it is a parameter, cast at most to a vector
     text: str | None  # where it is a literal
     dimension: int | None  # where it is cast to VECTOR(d)
+
+    @property
+    def is_given(self) -> bool:
+        return self.parameter is not None or self.text is not None
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ def vector_dimension(kind: exp.Expr) -> int | None:
     return int(text)
 
 
-def _bare(node: exp.Expr) -> exp.Expr:
+def bare(node: exp.Expr) -> exp.Expr:
     while isinstance(node, (exp.Paren, exp.Alias)):
         node = node.this
     return node
@@ -86,32 +91,72 @@ def _literal_text(node: exp.Expr) -> str | None:
 
 
 def operand_of(node: exp.Expr) -> Operand:
-    inner, dimension = _bare(node), None
+    inner, dimension = bare(node), None
     if type(inner) is exp.Cast and (dimension := vector_dimension(inner.to)) is not None:
-        inner = _bare(inner.this)
+        inner = bare(inner.this)
     return Operand(node, parameter_of(inner), _literal_text(inner), dimension or None)
 
 
-def _own_nodes(node: exp.Expr) -> list[exp.Expr]:
+def own_nodes(node: exp.Expr) -> list[exp.Expr]:
     """Those outside its subqueries."""
     return list(node.walk(prune=lambda each: isinstance(each, exp.Query)))
 
 
 def _column_name(node: exp.Expr, table: exp.Table) -> str | None:
-    node = _bare(node)
+    node = bare(node)
     if isinstance(node, exp.Column) and node.table.lower() in ("", table.alias_or_name.lower()):
         return node.name
     return None
 
 
-def _distance_of(node: exp.Expr, table: exp.Table) -> Distance | None:
+def distance_of(node: exp.Expr, table: exp.Table) -> Distance | None:
     if is_distance(node):
         metric, first, second = node.expressions
         for stored, given in ((first, second), (second, first)):
             column = _column_name(stored, table)
-            if column and not any(isinstance(each, exp.Column) for each in _own_nodes(given)):
+            if column and not any(isinstance(each, exp.Column) for each in own_nodes(given)):
                 return Distance(metric.name, column, operand_of(given))
     return None
+
+
+def _trend(node: exp.Expr) -> tuple[exp.Expr, bool]:
+    """The x of ``-x``, ``1 - x`` or ``x * -1``, and whether the whole falls as x rises."""
+    node = bare(node)
+    if isinstance(node, exp.Sub) and node.left.is_number:
+        inner = node.right
+    elif isinstance(node, exp.Neg) or (
+        isinstance(node, exp.Mul) and node.right.is_number and float(node.right.to_py()) < 0
+    ):
+        inner = node.this
+    else:
+        return node, False
+    value, falls = _trend(inner)
+    return value, not falls
+
+
+def _is_constant(node: exp.Expr) -> bool:
+    varying = (exp.Column, exp.Func, exp.Query)
+    return not any(isinstance(each, varying) and type(each) is not exp.Cast for each in node.walk())
+
+
+def bounded_distance(condition: exp.Expr, table: exp.Table) -> Distance | None:
+    """The distance that the condition keeps below a constant."""
+    if not isinstance(condition, (exp.LT, exp.LTE, exp.GT, exp.GTE)):
+        return None
+    sides = condition.left, condition.right
+    lower, upper = sides if isinstance(condition, (exp.LT, exp.LTE)) else sides[::-1]
+    for side, other, must_fall in ((lower, upper, False), (upper, lower, True)):
+        value, falls = _trend(side)
+        if falls == must_fall and _is_constant(other):
+            return distance_of(value, table)
+    return None
+
+
+def conjuncts(condition: exp.Expr) -> list[exp.Expr]:
+    condition = bare(condition)
+    if not isinstance(condition, exp.And):
+        return [condition]
+    return [each for part in condition.flatten(unnest=False) for each in conjuncts(part)]
 
 
 def _sort_key(select: exp.Select, key: exp.Expr) -> exp.Expr:
@@ -122,18 +167,18 @@ def _sort_key(select: exp.Select, key: exp.Expr) -> exp.Expr:
     elif key.is_int and 1 <= int(key.to_py()) <= len(select.expressions):
         before = select.expressions[: int(key.to_py())]
         key = key if any(each.is_star for each in before) else before[-1]
-    return _bare(key)
+    return bare(key)
 
 
 def _output(node: exp.Expr, table: exp.Table) -> Output | None:
-    inner = _bare(node)
+    inner = bare(node)
     column = _column_name(inner, table)
     if inner.is_star:
         star = inner.this if column else inner
         return Output() if isinstance(star, exp.Star) and not any(star.args.values()) else None
     if column:
         return Output(node.alias, column=column)
-    if distance := _distance_of(inner, table):
+    if distance := distance_of(inner, table):
         return Output(node.alias or "distance", distance=distance)
     if (parameter := parameter_of(inner)) is not None:
         return Output(node.alias or f"${parameter + 1}", parameter=parameter)
@@ -168,14 +213,14 @@ def match_nearest(select: exp.Expr) -> Nearest | None:
     if isinstance(limit.expression, (exp.Var, exp.Column, exp.Null)):  # LIMIT ALL
         return None
     computed = (*select.expressions, clauses["order"])
-    if any(isinstance(each, _MANY_ROWS) for node in computed for each in _own_nodes(node)):
+    if any(isinstance(each, _MANY_ROWS) for node in computed for each in own_nodes(node)):
         return None
     first, *others = clauses["order"].expressions
-    key = _sort_key(select, first.this)
-    if bool(first.args.get("desc")) != isinstance(key, exp.Neg):
+    key, falls = _trend(_sort_key(select, first.this))
+    distance = distance_of(key, table)
+    if distance is None or bool(first.args.get("desc")) != falls:
         return None
-    distance = _distance_of(_bare(key.this) if isinstance(key, exp.Neg) else key, table)
-    if distance is None or _reads_common_table(select):
+    if is_in_recursion(select) and _reads_common_table(select):
         return None
     outputs = tuple(filter(None, (_output(each, table) for each in select.expressions)))
     return Nearest(

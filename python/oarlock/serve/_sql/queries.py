@@ -11,29 +11,12 @@ from sqlglot import exp
 
 from oarlock.serve._errors import RequestError
 from oarlock.serve._sql.engine import UnboundError
-from oarlock.serve._sql.nearest import Nearest, match_nearest
+from oarlock.serve._sql.nearest import Nearest
 from oarlock.serve._sql.reading import Reading
-from oarlock.serve._sql.searching import Searcher
+from oarlock.serve._sql.searching import Searcher, run_once, searchers
 
 
-def _searchers(reading: Reading, query: exp.Expr) -> list[Searcher]:
-    found = (Searcher.of(reading, match_nearest(each)) for each in query.find_all(exp.Select))
-    return [each for each in found if each]
-
-
-def _run_once(reading: Reading, query: exp.Expr, run: int) -> Any:
-    query = query.copy()
-    narrowed = {}
-    for searcher in _searchers(reading, query):
-        # A part that refers to an outer query cannot run alone, and is left to the engine.
-        with contextlib.suppress(UnboundError):
-            if (rows := searcher.candidates(run)) is not None:
-                narrowed[searcher.nearest.reference.number] = rows
-                searcher.nearest.select.set("where", None)
-    return reading.run(query, run, narrowed)
-
-
-def gathered(reading: Reading, parts: Iterable[Any]) -> Any:
+def _gathered(reading: Reading, parts: Iterable[Any]) -> Any:
     tables, size = [], 0
     for part in parts:
         tables.append(part)
@@ -53,7 +36,7 @@ def run_query(reading: Reading, query: exp.Expr, nearest: Nearest | None = None)
         with contextlib.suppress(UnboundError):
             if (answer := searcher.answer()) is not None:
                 return answer
-    return gathered(reading, (_run_once(reading, query, run) for run in range(reading.runs)))
+    return _gathered(reading, (run_once(reading, query.copy(), run) for run in range(reading.runs)))
 
 
 def result_schema(reading: Reading, query: exp.Expr, nearest: Nearest | None = None) -> Any:
@@ -67,5 +50,5 @@ def result_schema(reading: Reading, query: exp.Expr, nearest: Nearest | None = N
 
 def explain(reading: Reading, query: exp.Expr) -> Any:
     result_schema(reading, query)
-    steps = [each.describe() for each in _searchers(reading, query)]
+    steps = [each.describe() for each in searchers(reading, query)]
     return pa.table({"plan": steps or ["a scan by DuckDB, with no search for the nearest rows"]})

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
 from sqlglot import ErrorLevel, exp
 from sqlglot.errors import SqlglotError
 
-from oarlock.serve._errors import RequestError
+from oarlock.serve._errors import RequestError, StoppedError, UnsupportedError
 from oarlock.serve._requests import Request
 from oarlock.serve._sql.dialect import is_distance
 from oarlock.serve._sql.engine import Engine
-from oarlock.serve._sql.functions import AS_VECTOR
+from oarlock.serve._sql.functions import AS_VECTOR, BY_KEY
 from oarlock.serve._sql.listings import listing
-from oarlock.serve._sql.nearest import vector_dimension
+from oarlock.serve._sql.measuring import Measure, hide_key, key_of, stored_distance
+from oarlock.serve._sql.nearest import Operand, bare, vector_dimension
+from oarlock.serve._sql.scopes import value_query
 from oarlock.serve._sql.statement import Reference, parameter_of, reference_of
+from oarlock.serve._store.columns import Matrix, is_list, is_vector, to_matrix
 from oarlock.serve._store.folder import Folder
 from oarlock.serve._store.names import LISTINGS_SCHEMA
 from oarlock.serve._store.segments import IS_ALIVE, KEY, Keys
@@ -43,6 +48,29 @@ def _translate_vectors(node: exp.Expr) -> None:
         cast = as_floats(node.this, dimension)
         node.set("this", cast.this)
         node.set("to", cast.args["to"])
+
+
+def _refuse_sum_of_vectors(node: exp.Add, columns: set[str]) -> None:
+    """DuckDB would join the two end to end, where pgvector adds them."""
+    sides = [bare(node.left), bare(node.right)]
+    is_typed = [
+        vector_dimension(each.to) is not None
+        if isinstance(each, exp.Cast)
+        else isinstance(each, exp.Column) and each.name.lower() in columns
+        for each in sides
+    ]
+    if any(is_typed) and not any(each.is_number for each in sides):
+        raise UnsupportedError(
+            "+ does not add vectors; write list_transform(list_zip(a, b), lambda x: x[1] + x[2])"
+        )
+
+
+def _is_kept_by_python(kind: Any) -> bool:
+    """Whether the engine takes such a value for what it is, once it is a Python object."""
+    if is_list(kind):
+        return _is_kept_by_python(kind.value_type)
+    is_finer = getattr(kind, "unit", None) == "ns" or pa.types.is_interval(kind)
+    return not (is_finer or pa.types.is_nested(kind))
 
 
 @dataclass
@@ -82,9 +110,9 @@ class Reading:
             return rows.with_keys, True
         return rows.with_keys.select(rows.schema.names), False
 
-    def _bind(self, node: exp.Table, reference: Reference, narrowed: Any) -> tuple[str, Any]:
+    def _bind(self, node: exp.Table, reference: Reference, name: str, narrowed: Any) -> Any:
+        """Gives the node that name, and returns the rows to register under it."""
         rows, has_keys = self._rows(node, reference) if narrowed is None else (narrowed, False)
-        name = f"rows_{reference.number}_of_oarlock"
         if not node.alias:
             node.set("alias", exp.TableAlias(this=exp.to_identifier(node.name, quoted=True)))
         node.set("this", exp.to_identifier(name))
@@ -98,20 +126,86 @@ class Reading:
                 where=exp.Where(this=exp.column(IS_ALIVE)),
             )
             node.replace(exp.Subquery(**node.args | {"this": living}))
-        return name, rows
+        return rows
+
+    def values(self, operand: Operand, runs: range) -> Any:
+        """Of a parameter or a literal."""
+        if operand.parameter is not None:
+            return self.parameters.column(operand.parameter)[runs.start : runs.stop]
+        return pa.repeat(operand.text, len(runs))
+
+    def _stored(self, node: exp.Expr) -> Table | None:
+        reference = reference_of(node)
+        is_stored = reference and reference.schema.lower() != LISTINGS_SCHEMA
+        return self.table(reference) if reference and is_stored else None
+
+    def _vector(self, operand: Operand, dimension: int, run: int) -> Matrix | None:
+        """None for any fault, which the engine then meets and reports in its own way."""
+        try:
+            if operand.is_given:
+                values = self.values(operand, range(run, run + 1))
+            else:
+                values = self.run(value_query(operand.node), run).column(0)
+            vector = to_matrix(values, "the vector", dimension)
+        except StoppedError:
+            raise
+        except RequestError:
+            return None
+        return vector if operand.dimension in (None, dimension) else None
+
+    def _measures(
+        self, query: exp.Expr, run: int, narrowed: Mapping[int, Any]
+    ) -> list[tuple[exp.Expr, exp.Table, Measure]]:
+        """The distances that the engine can ask for by key, each with its table."""
+        found = []
+        for node in filter(is_distance, query.walk()):
+            match = stored_distance(node, lambda each: getattr(self._stored(each), "fields", None))
+            if match and (reference := reference_of(match[0])) and reference.number not in narrowed:
+                (source, distance), table = match, self.table(reference)
+                field = table.fields[distance.column.lower()]
+                vector = self._vector(distance.operand, field.type.list_size, run)
+                if vector is not None:
+                    rows = self.snapshot(table).rows
+                    measure = Measure(rows, field.name, vector, distance.metric, table.device)
+                    found.append((node, source, measure))
+        return found
 
     def run(self, query: exp.Expr, run: int, narrowed: Mapping[int, Any] | None = None) -> Any:
         """Uses up the tree. `narrowed` has the rows to read in place of some references."""
-        tables, values = {}, {}
+        if additions := list(query.find_all(exp.Add)):
+            tables = filter(None, map(self._stored, query.find_all(exp.Table)))
+            names = {name for t in tables for name, f in t.fields.items() if is_vector(f.type)}
+            for each in additions:
+                _refuse_sum_of_vectors(each, names)
+        with contextlib.ExitStack() as stack:
+            for node, source, measure in self._measures(query, run, narrowed or {}):
+                if _KEYED not in source.meta:
+                    source.meta[_KEYED] = True
+                    hide_key(source)
+                handle = stack.enter_context(self.engine.key_functions.lending(measure))
+                arguments = [exp.Literal.number(handle), key_of(source)]
+                node.replace(exp.Anonymous(this=BY_KEY, expressions=arguments))
+            return self._run_in_engine(query, run, narrowed or {})
+
+    def _run_in_engine(self, query: exp.Expr, run: int, narrowed: Mapping[int, Any]) -> Any:
+        tables: dict[str, Any] = {}
+        values = {}
         for node in list(query.walk()):
+            name = f"rows_{len(tables)}_of_oarlock"
             if isinstance(node, exp.Table) and (reference := reference_of(node)):
-                name, rows = self._bind(node, reference, (narrowed or {}).get(reference.number))
-                tables[name] = rows
-            elif (parameter := parameter_of(node)) is not None:
-                node.set("this", f"p{parameter + 1}")
-                values[node.name] = self.parameters.column(parameter)[run].as_py()
-            else:
+                tables[name] = self._bind(node, reference, name, narrowed.get(reference.number))
+            elif (parameter := parameter_of(node)) is None:
                 _translate_vectors(node)
+            elif _is_kept_by_python((column := self.parameters.column(parameter)).type):
+                node.set("this", f"p{parameter + 1}")
+                values[node.name] = column[run].as_py()
+            else:
+                tables[name] = pa.table({"value": column[run : run + 1]})
+                value = exp.Subquery(this=exp.select("value").from_(name))
+                is_result = isinstance(node.parent, exp.Select)
+                node.replace(
+                    exp.alias_(value, f"${parameter + 1}", quoted=True) if is_result else value
+                )
         try:
             sql = query.sql(
                 "duckdb", copy=False, comments=False, unsupported_level=ErrorLevel.RAISE

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,8 +13,18 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from oarlock.serve._errors import RequestError
-from oarlock.serve._sql.nearest import Nearest, Operand
+from oarlock.serve._sql.engine import UnboundError
+from oarlock.serve._sql.nearest import (
+    Distance,
+    Nearest,
+    Operand,
+    Output,
+    bounded_distance,
+    conjuncts,
+    match_nearest,
+)
 from oarlock.serve._sql.reading import Reading, keys_in, keys_query
+from oarlock.serve._sql.scopes import standing_alone, value_query
 from oarlock.serve._sql.statement import parameter_of
 from oarlock.serve._store.columns import Matrix, is_vector, to_matrix
 from oarlock.serve._store.names import LISTINGS_SCHEMA
@@ -20,6 +32,27 @@ from oarlock.serve._store.search import Search, choose_index
 from oarlock.serve._store.segments import Keys
 
 _BYTES_PER_NEIGHBOUR = 12
+
+
+def searchers(reading: Reading, query: exp.Expr) -> list[Searcher]:
+    found = (Searcher.of(reading, match_nearest(each)) for each in query.find_all(exp.Select))
+    return [each for each in found if each]
+
+
+def run_once(reading: Reading, query: exp.Expr, run: int) -> Any:
+    """Uses up the tree. Each part that asks for the nearest rows reads only those."""
+    narrowed, left_to_check = {}, []
+    for searcher in searchers(reading, query):
+        # A part that refers to an outer query cannot run alone, and is left to the engine.
+        with contextlib.suppress(UnboundError):
+            filters, bounds = searcher.conditions(run)
+            if (rows := searcher.candidates(run, filters)) is not None:
+                narrowed[searcher.nearest.reference.number] = rows
+                left_to_check.append((searcher.nearest.select, bounds))
+    # Not sooner, since one search may run a copy of another.
+    for select, bounds in left_to_check:
+        select.set("where", exp.Where(this=exp.and_(*bounds)) if bounds else None)
+    return reading.run(query, run, narrowed)
 
 
 class Searcher:
@@ -42,15 +75,15 @@ class Searcher:
         metric, session = self.nearest.distance.metric, self._reading.request.session
         index = choose_index(self._snapshot, self._field.name, metric, session)
         how = f"the {index.record.method} index {index.record.name}" if index else "an exact scan"
-        where = ", among the rows that pass the filter" if self.nearest.condition else ""
+        bounds = [bounded_distance(each, self.nearest.table) for each in self._conjuncts]
+        is_filtered = not all(each and self._is_alike(each) for each in bounds)
+        where = ", among the rows that pass the filter" if is_filtered else ""
         return f"nearest rows of {self._table.name} by {metric}, through {how}{where}"
 
     def _values(self, operand: Operand, runs: range) -> Any:
-        if operand.parameter is not None:
-            return self._reading.parameters.column(operand.parameter)[runs.start : runs.stop]
-        if operand.text is not None:
-            return pa.repeat(operand.text, len(runs))
-        found = [self._reading.run(exp.Select(expressions=[operand.node.copy()]), n) for n in runs]
+        if operand.is_given:
+            return self._reading.values(operand, runs)
+        found = [run_once(self._reading, value_query(operand.node), n) for n in runs]
         return pa.concat_tables(found, promote_options="permissive").column(0)
 
     def _queries(self, operand: Operand, runs: range) -> Matrix:
@@ -78,17 +111,51 @@ class Searcher:
             )
         return start, end
 
-    def _allowed(self, run: int) -> Keys | None:
+    @functools.cached_property
+    def _conjuncts(self) -> list[exp.Expr]:
+        """Copies of the parts of WHERE, with results in the place of their names."""
         if self.nearest.condition is None:
-            return None
-        query = keys_query(self.nearest.table, self.nearest.condition)
+            return []
+        where = exp.Where(this=self.nearest.condition.copy())
         named = {each.alias.lower(): each for each in self.nearest.select.expressions if each.alias}
-        for column in list(query.find_all(exp.Column)):
+        for column in list(where.find_all(exp.Column)):
             name = column.name.lower()
-            is_own = column.parent_select is query and not column.table
+            is_own = column.parent_select is None and not column.table
             if is_own and name in named and name not in self._table.fields:
                 column.replace(exp.paren(named[name].this))
-        return keys_in(self._reading.run(query, run))
+        return conjuncts(where.this)
+
+    @functools.cached_property
+    def _has_bounds(self) -> bool:
+        return any(bounded_distance(each, self.nearest.table) for each in self._conjuncts)
+
+    def _is_alike(self, other: Distance) -> bool:
+        searched = self.nearest.distance
+        return (other.metric, other.column.lower()) == (searched.metric, searched.column.lower())
+
+    def _is_searched(self, other: Distance, runs: range) -> bool:
+        """Whether it is the distance that the rows are ordered by."""
+        mine, theirs = self.nearest.distance.operand, other.operand
+        if not self._is_alike(other) or theirs.node == mine.node:
+            return self._is_alike(other)
+        is_given = mine.is_given and theirs.is_given
+        return is_given and np.array_equal(self._queries(theirs, runs), self._queries(mine, runs))
+
+    def conditions(self, run: int) -> tuple[list[exp.Expr], list[exp.Expr]]:
+        """The filters, and the upper bounds of the distance, which can wait for the search."""
+        filters: list[exp.Expr] = []
+        bounds: list[exp.Expr] = []
+        for each in self._conjuncts:
+            distance = bounded_distance(each, self.nearest.table)
+            can_wait = distance and self._is_searched(distance, range(run, run + 1))
+            (bounds if can_wait else filters).append(each)
+        return filters, bounds
+
+    def _allowed(self, run: int, filters: list[exp.Expr]) -> Keys | None:
+        if not filters:
+            return None
+        query = keys_query(self.nearest.table, exp.and_(*filters))
+        return keys_in(run_once(self._reading, standing_alone(query, self.nearest.table), run))
 
     def _search(self, queries: Matrix, k: int, allowed: Keys | None) -> tuple[Any, Keys]:
         request = self._reading.request
@@ -97,10 +164,10 @@ class Searcher:
         search = Search(self._snapshot, self._field.name, metric, self._table.device, request)
         return search.nearest(queries, k, allowed)
 
-    def candidates(self, run: int) -> Any:
+    def candidates(self, run: int, filters: list[exp.Expr]) -> Any:
         """Rows among which the engine will find the answer, or None if ties need too many."""
         queries = self._queries(self.nearest.distance.operand, range(run, run + 1))
-        (_, end), allowed = self._window(run), self._allowed(run)
+        (_, end), allowed = self._window(run), self._allowed(run, filters)
         count = end + 1 if self.nearest.breaks_ties and end else end
         while True:
             (distances,), (keys,) = self._search(queries, count, allowed)
@@ -134,32 +201,24 @@ class Searcher:
         edges = [*sorted(starts), count]
         return map(range, edges, edges[1:])
 
-    def _is_plain(self, queries: Matrix, runs: range) -> bool:
-        """Whether each result is a stored column, a parameter or the distance searched by."""
-        searched = self.nearest.distance
-        for output in self.nearest.outputs or ():
-            if output.column and output.column.lower() not in self._table.fields:
-                return False
-            if (other := output.distance) and other.operand.node is not searched.operand.node:
-                if (other.metric, other.column) != (searched.metric, searched.column):
-                    return False
-                if not np.array_equal(self._queries(other.operand, runs), queries):
-                    return False
-        return True
+    def _plain_outputs(self) -> tuple[Output, ...]:
+        """Empty unless each is a stored column, a parameter or a distance, and no bound is left."""
+        outputs = self.nearest.outputs or ()
+        is_stored = all(not o.column or o.column.lower() in self._table.fields for o in outputs)
+        return outputs if is_stored and not self._has_bounds else ()
 
     def answer(self) -> Any:
         """The results of all runs with no help from the engine, or None if it is needed."""
-        if self.nearest.outputs is None:
+        outputs, every = self._plain_outputs(), range(self._reading.runs)
+        distances_shown = (each.distance for each in outputs if each.distance)
+        if not outputs or not all(self._is_searched(each, every) for each in distances_shown):
             return None
-        every = range(self._reading.runs)
         queries = self._queries(self.nearest.distance.operand, every)
-        if not self._is_plain(queries, every):
-            return None
         parts, size = [], 0
         for runs in self._groups():
             start, end = self._window(runs.start)
             some = queries[runs.start : runs.stop]
-            distances, keys = self._search(some, end, self._allowed(runs.start))
+            distances, keys = self._search(some, end, self._allowed(runs.start, self._conjuncts))
             parts.append(self._results(distances[:, start:], keys[:, start:], runs))
             size += parts[-1].get_total_buffer_size()
             self._reading.request.limits.require_size(size, "the result")
@@ -167,8 +226,7 @@ class Searcher:
 
     def schema(self) -> Any:
         """That of `answer`, or None if the engine must say."""
-        outputs = self.nearest.outputs
-        if outputs and all(not o.column or o.column.lower() in self._table.fields for o in outputs):
+        if self._plain_outputs():
             nothing = np.empty((0, 0), np.float32), np.empty((0, 0), np.int64)
             return self._results(*nothing, range(0)).schema
         return None

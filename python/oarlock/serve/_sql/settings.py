@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from sqlglot import exp
 
-from oarlock.serve._errors import RequestError
+from oarlock.serve._errors import RequestError, UnsupportedError
 from oarlock.serve._log import quoted
 from oarlock.serve._requests import Session
-from oarlock.serve._sql.statement import require_only
 from oarlock.serve._store.search import EFFORT_SETTINGS
 
 _USE_INDEX = "vector.use_index"
@@ -39,7 +38,8 @@ def set_setting(session: Session, tree: exp.Set) -> None:
     items = tree.expressions
     if len(items) != 1 or not isinstance(items[0].this, exp.EQ):
         raise RequestError("syntax error: the form is SET name = value")
-    require_only(items[0], "SET", "this")
+    if (scope := items[0].text("kind").upper()) not in ("", "SESSION"):
+        raise UnsupportedError(f"there is no SET {scope}: a setting lasts for its connection")
     target, value = items[0].this.this, items[0].this.expression
     name = _known(".".join(each.name for each in getattr(target, "parts", [target])).lower())
     text = (value.name if value.is_string else value.sql()).strip('"').lower()

@@ -16,6 +16,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 from oarlock.serve._errors import ForbiddenError, RequestError, UnsupportedError
 from oarlock.serve._log import quoted
 from oarlock.serve._sql.dialect import VectorParser, VectorTokenizer, is_distance
+from oarlock.serve._sql.scopes import is_common_table
 from oarlock.serve._store.names import checked_name, require_catalog
 
 MOST_CHARACTERS = 2**20
@@ -25,6 +26,11 @@ _QUERY_WORDS = ("SELECT", "WITH", "FROM", "VALUES", "(")
 _OTHER_WORDS = ("INSERT", "DELETE", "CREATE", "DROP", "SET", "DESCRIBE")
 _FILE_WORDS = ("COPY", "ATTACH", "EXPORT", "IMPORT", "INSTALL", "LOAD")
 _TRANSACTION_WORDS = ("BEGIN", "START", "COMMIT", "ROLLBACK")
+_OTHER_WAYS = {
+    "UPDATE": "DELETE the rows and INSERT them again",
+    "ALTER": "use CREATE OR REPLACE TABLE t AS SELECT ... FROM t",
+    "TRUNCATE": "use DELETE FROM",
+}
 _TABLE_FUNCTIONS = (exp.GenerateSeries, exp.Unnest, exp.Explode)
 _SUPPORTED = "SELECT, INSERT, DELETE, CREATE, DROP, SET, RESET, SHOW, DESCRIBE and EXPLAIN"
 _REFERENCE = "oarlock_reference"
@@ -108,7 +114,8 @@ def _parse_tokens(text: str) -> tuple[Kind, exp.Expr]:
         raise RequestError("send one statement at a time")
     word = tokens[0].text.upper()
     if word in ("SHOW", "RESET"):
-        return Kind[word], exp.Var(this="".join(each.text for each in tokens[1:]).lower())
+        name = " ".join(each.text for each in tokens[1:]).replace(" . ", ".")
+        return Kind[word], exp.Var(this=name.lower())
     is_explained = word == "EXPLAIN" and len(tokens) > 1
     if is_explained:
         tokens, word = tokens[1:], tokens[1].text.upper()
@@ -116,6 +123,10 @@ def _parse_tokens(text: str) -> tuple[Kind, exp.Expr]:
         raise ForbiddenError(f"{word} is refused: SQL cannot reach a file or a URL")
     if word in _TRANSACTION_WORDS:
         raise UnsupportedError("there are no transactions: each statement commits by itself")
+    if word in _OTHER_WAYS:
+        raise UnsupportedError(f"there is no {word}: {_OTHER_WAYS[word]}")
+    if [each.text.upper() for each in tokens[:2]] == ["CREATE", "EXTENSION"]:
+        raise UnsupportedError("there are no extensions: vectors are built in, so leave this out")
     if word not in _QUERY_WORDS + _OTHER_WORDS:
         raise RequestError(f"syntax error at {quoted(word)}: the statements are {_SUPPORTED}")
     parser = VectorParser(error_level=ErrorLevel.IMMEDIATE, dialect=_DIALECT)
@@ -127,22 +138,6 @@ def _parse_tokens(text: str) -> tuple[Kind, exp.Expr]:
     if is_explained:
         raise UnsupportedError("EXPLAIN takes only a SELECT")
     return Kind.DESCRIBE if isinstance(tree, exp.Describe) else Kind.CHANGE, tree
-
-
-def _is_common_table(table: exp.Table) -> bool:
-    """Whether a WITH that is in scope defines its name."""
-    name = table.name.lower()
-    child: exp.Expr = table
-    while (parent := child.parent) is not None and not table.db:
-        visible = []
-        if isinstance(parent, exp.With):
-            visible = parent.expressions[: None if parent.args.get("recursive") else child.index]
-        elif (clause := parent.args.get("with_")) and clause is not child:
-            visible = clause.expressions
-        if any(each.alias.lower() == name for each in visible):
-            return True
-        child = parent
-    return False
 
 
 def _check_source(node: exp.Table | exp.Lateral, number: int) -> None:
@@ -158,7 +153,7 @@ def _check_source(node: exp.Table | exp.Lateral, number: int) -> None:
         return  # the name of a schema
     if not isinstance(source, exp.Identifier):
         raise RequestError(f"{quoted(node.sql('duckdb'))} is not the name of a table")
-    if not _is_common_table(node):
+    if not is_common_table(node):
         require_catalog(node.catalog)
         node.meta[_REFERENCE] = Reference(number, node.db, checked_name(node.name, "a table"))
 
@@ -167,10 +162,12 @@ def _name_distances(select: exp.Select) -> None:
     """The engine would name them by their translation. A name in use must keep its meaning."""
     for node in list(select.expressions):
         if not node.alias and not node.is_star and any(map(is_distance, node.walk())):
-            name = "distance" if is_distance(node) else "expression"
-            if all(each.name.lower() != name for each in select.find_all(exp.Column)):
-                node.replace(named := exp.Alias(alias=exp.to_identifier(name)))
-                named.set("this", node)
+            stem = "distance" if is_distance(node) else "expression"
+            used = {each.name.lower() for each in select.find_all(exp.Column)}
+            names = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(1)))
+            name = next(each for each in names if each not in used)
+            node.replace(named := exp.Alias(alias=exp.to_identifier(name)))
+            named.set("this", node)
 
 
 def _prepare(tree: exp.Expr) -> int:
@@ -202,7 +199,7 @@ def parse(text: str) -> Statement:
     if re.search("[\0\ud800-\udfff]", text):
         raise RequestError("the statement has a null character, or is not valid Unicode")
     try:
-        kind, tree = _parse_tokens(text)
+        kind, tree = _parse_tokens(text.removeprefix("\ufeff"))
         return Statement(text, kind, tree, _prepare(tree))
     except ParseError as error:
         if not error.errors or error.errors[0]["line"] is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,9 @@ def is_vector(kind: Any) -> bool:
     return bool(pa.types.is_fixed_size_list(kind) and pa.types.is_float32(kind.value_type))
 
 
-def _is_list(kind: Any) -> bool:
-    return isinstance(kind, (pa.ListType, pa.LargeListType, pa.FixedSizeListType))
+def is_list(kind: Any) -> bool:
+    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+    return isinstance(kind, lists) and not pa.types.is_map(kind)
 
 
 def _is_number(kind: Any) -> bool:
@@ -69,9 +71,9 @@ def to_matrix(values: Any, what: str, dimension: int | None = None) -> Matrix:
 
     if values.null_count:
         raise fault(pc.index(values.is_null(), True), "is NULL, which a vector cannot be")
-    if not _is_list(values.type) and _is_text(values.type):
+    if not is_list(values.type) and _is_text(values.type):
         values = _from_text(values.to_pylist(), what)
-    if not _is_list(values.type):
+    if not is_list(values.type):
         raise RequestError(f"{what} has the type {values.type}, and is not a list of numbers")
     if isinstance(values, pa.FixedSizeListArray):
         lengths = np.array([values.type.list_size])
@@ -107,7 +109,7 @@ def _stored_type(kind: Any) -> Any:
         return pa.binary()
     if pa.types.is_float16(kind):
         return pa.float32()
-    if _is_list(kind):
+    if is_list(kind):
         return pa.list_(_stored_type(kind.value_type))
     if pa.types.is_struct(kind):
         return pa.struct([(each.name, _stored_type(each.type)) for each in kind])
@@ -125,10 +127,12 @@ def _stored_type(kind: Any) -> Any:
 def _dimension(values: Any) -> int | None:
     """Of a column that is to hold vectors."""
     kind = getattr(values.type, "storage_type", values.type)
-    if not _is_list(kind):
+    if not is_list(kind):
         return None
     if pa.types.is_fixed_size_list(kind):
-        return int(kind.list_size) if _is_number(kind.value_type) else None
+        # Wider integers are ids, tokens or times, which float32 would round.
+        is_wide = pa.types.is_integer(kind.value_type) and kind.value_type.bit_width > 16
+        return int(kind.list_size) if _is_number(kind.value_type) and not is_wide else None
     if not pa.types.is_floating(kind.value_type) or values.null_count:
         return None
     lengths = pc.unique(pc.list_value_length(_plain(values))).to_pylist()
@@ -172,6 +176,20 @@ def find_field(schema: Any, name: str) -> Any:
     raise RequestError(f"there is no column {quoted(name)}; there are {', '.join(schema.names)}")
 
 
+def _lost_fields(given: Any, stored: Any) -> Iterator[str]:
+    """Those of structures, at any depth, that Arrow's cast would drop without a word."""
+    if pa.types.is_struct(given) and pa.types.is_struct(stored):
+        for each in given:
+            if stored.get_field_index(each.name) < 0:
+                yield each.name
+            else:
+                yield from _lost_fields(each.type, stored.field(each.name).type)
+    elif pa.types.is_map(given) and pa.types.is_map(stored):
+        yield from _lost_fields(given.item_type, stored.item_type)
+    elif is_list(given) and is_list(stored):
+        yield from _lost_fields(given.value_type, stored.value_type)
+
+
 def _converted(values: Any, field: Any) -> Any:
     what = f"the column {field.name!r}"
     if is_vector(field.type):
@@ -182,8 +200,10 @@ def _converted(values: Any, field: Any) -> Any:
         return values
     if values.null_count == len(values):
         return pa.nulls(len(values), field.type)
+    values = _plain(values)
+    for name in _lost_fields(values.type, field.type):
+        raise RequestError(f"{what} holds {field.type}, which has no field {quoted(name)}")
     try:
-        values = _plain(values)
         if pa.types.is_decimal(values.type) and pa.types.is_floating(field.type):
             values = values.cast(pa.string())  # Arrow's own conversion can miss by a last digit
         return values.cast(field.type, safe=not pa.types.is_floating(field.type))

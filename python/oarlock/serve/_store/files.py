@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from oarlock.serve._store.columns import from_matrix, is_vector
+from oarlock.serve._store.columns import Matrix, from_matrix, is_vector
 from oarlock.serve._store.segments import KEY, Rows, Segment, joined
 from oarlock.vectors._search_inputs import Progress
 
@@ -77,6 +77,17 @@ def write_rows(directory: Path, rows: Rows, progress: Progress) -> None:
         sync(path)
 
 
+def _map_matrix(path: Path, shape: tuple[int, int]) -> Matrix:
+    """NumPy's own mapping keeps the file open, and a process may have only so many."""
+    with pa.memory_map(os.fsencode(path)) as file:
+        np.lib.format.read_magic(file)
+        head = np.lib.format.read_array_header_1_0(file)
+        content = file.read_buffer()
+    if head != (shape, False, np.dtype("<f4")) or len(content) != 4 * shape[0] * shape[1]:
+        raise ValueError(f"{path.name} does not hold {shape[0]:,} vectors of {shape[1]}")
+    return np.frombuffer(content, np.float32).reshape(shape)
+
+
 def map_rows(directory: Path) -> Rows:
     with pa.memory_map(os.fsencode(directory / _OTHER_COLUMNS)) as file:
         reader = pa.ipc.open_file(file)
@@ -85,10 +96,7 @@ def map_rows(directory: Path) -> Rows:
     matrices = {}
     for field in (each for each in schema if is_vector(each.type)):
         path = vectors_path(directory, schema, field.name)
-        matrices[field.name] = matrix = np.asarray(np.load(path, mmap_mode="r"))
-        shape = (sum(map(len, batches)), field.type.list_size)
-        if matrix.shape != shape or matrix.dtype != np.float32:
-            raise ValueError(f"{path.name} does not hold {shape[0]:,} vectors of {shape[1]}")
+        matrices[field.name] = _map_matrix(path, (sum(map(len, batches)), field.type.list_size))
     segments, start = [], 0
     for batch in batches:
         batch.validate(full=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oarlock import DeviceError, _native, vectors
+from oarlock import DeviceError, _native, gpu_device_pool, vectors
 from oarlock._device import as_device
 from oarlock.serve._log import log
 from oarlock.serve._store.catalog import IndexRecord, new_name
@@ -30,13 +30,15 @@ def index_path(directory: Path, record: IndexRecord) -> Path:
 
 
 def _require_cpu(record: IndexRecord, device: DeviceLike) -> None:
-    """An index of no rows would not notice, and a later write would fail."""
-    chosen = native_device(as_device(device)) or _native.default_device()
-    if not chosen.is_automatic() and chosen.type() != "cpu":
-        raise DeviceError(
-            f"the index {record.name} cannot run on {chosen.name()}: {ON_DISK} runs only on the"
-            " CPU, so serve it with --device cpu or auto"
-        )
+    """A later write would fail, if the index has no rows yet or another thread takes a GPU."""
+    named: list[DeviceLike] = [*gpu_device_pool()] if device is None else [device]
+    for each in named or [None]:
+        chosen = native_device(as_device(each)) or _native.default_device()
+        if not chosen.is_automatic() and chosen.type() != "cpu":
+            raise DeviceError(
+                f"the index {record.name} cannot run on {chosen.name()}: {ON_DISK} runs only on"
+                " the CPU, so serve it with --device cpu or auto"
+            )
 
 
 def _over_file(
@@ -62,6 +64,16 @@ class TableIndex:
     @property
     def is_on_disk(self) -> bool:
         return self.record.method == ON_DISK
+
+    def facts(self) -> dict[str, str]:
+        """What a client is told of it."""
+        return {
+            "name": self.record.name,
+            "column": self.record.column,
+            "method": self.record.method,
+            "metric": self.record.metric,
+            "placement": "host" if self.index is None else self.index.placement,
+        }
 
     @classmethod
     def build(
