@@ -16,6 +16,7 @@ import served  # isort: skip (it skips where there is no server)
 
 from oarlock.serve._errors import RequestError
 from oarlock.serve._requests import Session
+from oarlock.serve._sql.engine import Engine
 from oarlock.serve._store import table
 from oarlock.serve._store.indexes import METHODS
 from served import as_column, true_distances
@@ -204,6 +205,22 @@ def test_tables_keep_no_files_open(tmp_path):
         for number in range(5):
             sql(f"CREATE TABLE t{number} AS FROM t")
         assert len(list(Path("/dev/fd").iterdir())) <= before
+
+
+@pytest.mark.parametrize("column", ["id", "name"])
+def test_deleting_by_many_values_is_one_query(tmp_path, column, monkeypatch):
+    def count(*arguments):
+        queries.append(arguments)
+        return run(*arguments)
+
+    rows = pa.table({"id": [*range(3000), None], "name": [*map(str, range(3000)), None]})
+    queries, run = [], Engine.run
+    with Opened(tmp_path) as sql:
+        sql.ingest("t", rows)
+        monkeypatch.setattr(Engine, "run", count)
+        assert sql(f"DELETE FROM t WHERE t.{column} = ?", rows[column][2:]) == 2998
+        assert len(queries) == 1
+        assert sql("SELECT id FROM t") == {"id": [0, 1, None]}
 
 
 def test_no_value_is_silently_changed_or_dropped(tmp_path):

@@ -18,7 +18,6 @@ _DISTANCES_AT_ONCE = 2**23
 
 def _least_places(distances: NDArray[np.float32], k: int) -> NDArray[np.int64]:
     """Those of each row's ``k`` least, in any order, and the first ones in a tie."""
-    distances = np.where(np.isnan(distances), np.inf, distances)  # from products that overflow
     limits = np.partition(distances, k - 1)[:, k - 1 : k]
     is_nearer, is_tied = distances < limits, distances == limits
     room = k - is_nearer.sum(axis=1, keepdims=True)

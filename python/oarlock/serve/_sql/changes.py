@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -12,7 +13,7 @@ from oarlock.serve._errors import ForbiddenError, RequestError
 from oarlock.serve._sql.nearest import match_nearest, operand_of
 from oarlock.serve._sql.queries import run_query
 from oarlock.serve._sql.reading import Reading, as_floats, keys_in, keys_query
-from oarlock.serve._sql.statement import reference_of, require_only
+from oarlock.serve._sql.statement import parameter_of, reference_of, require_only
 from oarlock.serve._store.columns import find_field, is_vector
 from oarlock.serve._store.names import LISTINGS_SCHEMA
 from oarlock.serve._store.table import Table
@@ -49,6 +50,12 @@ def _bound_row(reading: Reading, row: exp.Expr, schema: Any) -> Any:
     return pa.Table.from_arrays(columns, schema.names)
 
 
+def _as_vector(node: exp.Expr) -> exp.Expr:
+    """The engine reads a vector's text many times sooner than a list of literals."""
+    text = operand_of(node).text if isinstance(node, exp.Array) else None
+    return as_floats(node.copy() if text is None else exp.Literal.string(text))
+
+
 def _values(reading: Reading, values: exp.Values, schema: Any) -> Any:
     require_only(values, "VALUES", "expressions")
     for row in values.expressions:
@@ -59,14 +66,14 @@ def _values(reading: Reading, values: exp.Values, schema: Any) -> Any:
             return rows
     # Each value is cast alone, or the engine would first seek a type that fits all rows.
     casts = [
-        as_floats
+        _as_vector
         if is_vector(field.type)
-        else functools.partial(exp.cast, to=exp.DataType.build(name, "duckdb"), copy=False)
+        else functools.partial(exp.cast, to=exp.DataType.build(name, "duckdb"))
         for field, name in zip(schema, reading.type_names(schema), strict=True)
     ]
     typed = exp.Values(alias=exp.TableAlias(this=exp.to_identifier("given")))
     for row in values.expressions:
-        cells = [cast(each.copy()) for cast, each in zip(casts, row.expressions, strict=True)]
+        cells = [cast(each) for cast, each in zip(casts, row.expressions, strict=True)]
         typed.append("expressions", exp.Tuple(expressions=cells))
     return run_query(reading, exp.Select(expressions=[exp.Star()], from_=exp.From(this=typed)))
 
@@ -92,6 +99,23 @@ def insert(reading: Reading, tree: exp.Insert) -> int:
     return table.insert(rows, reading.request.report)
 
 
+def _as_one_run(
+    reading: Reading, table: Table, condition: exp.Expr | None
+) -> tuple[Reading, exp.Expr | None]:
+    """``column = ?`` with many rows of parameters becomes one scan, for all their values."""
+    if reading.runs > 1 and isinstance(condition, exp.EQ):
+        column, parameter = condition.left, parameter_of(condition.right)
+        field = table.fields.get(column.name.lower()) if isinstance(column, exp.Column) else None
+        if field is not None and parameter is not None:
+            values = reading.parameters.column(parameter).combine_chunks()
+            kinds = values.type, field.type
+            if all(map(pa.types.is_integer, kinds)) or kinds == (pa.string(), pa.string()):
+                listed = pa.table({"values": pa.ListArray.from_arrays([0, len(values)], values)})
+                every = exp.select(exp.Explode(this=exp.Placeholder(this="1")))
+                return dataclasses.replace(reading, parameters=listed), column.isin(query=every)
+    return reading, condition
+
+
 def delete(reading: Reading, tree: exp.Delete) -> int:
     require_only(tree, "DELETE", "this", "where")
     if not tree.this:
@@ -101,5 +125,6 @@ def delete(reading: Reading, tree: exp.Delete) -> int:
     if reading.runs == 0:
         return 0
     where = tree.args.get("where")
-    found = run_query(reading, keys_query(tree.this, where and where.this))
+    reading, condition = _as_one_run(reading, table, where and where.this)
+    found = run_query(reading, keys_query(tree.this, condition))
     return table.delete(keys_in(found), reading.request.report)

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlglot import exp
 
-from oarlock import vectors
 from oarlock.serve._sql.nearest import Distance, bare, distance_of, own_nodes
 from oarlock.serve._store.columns import Matrix, is_vector
 from oarlock.serve._store.segments import KEY, Keys, Rows
-from oarlock.vectors._calls import DeviceLike
+from oarlock.vectors._calls import DeviceLike, batch
+from oarlock.vectors._inputs import parse_metric
 
 # A source's columns by their names in lower case, or None unless it is a stored table.
 FieldsOf = Callable[[exp.Expr], Mapping[str, Any] | None]
@@ -34,14 +34,14 @@ class Measure:
     device: DeviceLike
 
     def __call__(self, keys: Keys) -> NDArray[np.float32]:
-        found = np.empty(len(keys), np.float32)
+        found, metric = np.empty(len(keys), np.float32), parse_metric(self.metric)
         for segment in self.rows.segments:
             is_here = (segment.keys[0] <= keys) & (keys <= segment.keys[-1])
             if is_here.any():
                 places, matrix = segment.places(keys[is_here]), segment.matrix(self.column)
                 is_run = (np.diff(places) == 1).all()
                 some = matrix[places[0] : places[-1] + 1] if is_run else matrix[places]
-                found[is_here] = vectors.cdist(self.query, some, self.metric, self.device)[0]
+                found[is_here] = batch(metric, self.query[0], some, self.device)
         return found
 
 
