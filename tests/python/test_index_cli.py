@@ -8,6 +8,7 @@ import pyarrow.parquet
 import pytest
 
 import oarlock.vectors as bsdb
+from gpu_support import environment
 from neighbour_truth import all_distances, clustered
 from oarlock.cli import main
 
@@ -44,10 +45,12 @@ def run(capsys, tmp_path, monkeypatch):
 FILES = {
     "plain.npy": npy(ROWS),
     "fortran.npy": npy(np.asfortranarray(ROWS, ">f8")),
+    "stacked.npy": npy(ROWS[:, None]),
     "misnamed.dat": npy(ROWS),
     "ROWS.FVECS": fvecs(ROWS),
     "lists.parquet": parquet(text=["a"] * 400, vector=ROWS.tolist()),
     "fixed.parquet": parquet(vector=pyarrow.FixedSizeListArray.from_arrays(ROWS.ravel(), 6)),
+    "view.parquet": parquet(vector=pyarrow.array(list(ROWS), pyarrow.list_view(pyarrow.float32()))),
     "tensor.parquet": parquet(vector=pyarrow.FixedShapeTensorArray.from_numpy_ndarray(ROWS)),
 }
 
@@ -82,6 +85,34 @@ def test_columns_and_outputs(run, write, tmp_path):
     assert run("build one.npy --out i --overwrite")[0] == 0
 
 
+def test_a_folder_of_parquet_parts(run, write, tmp_path):
+    (tmp_path / "parts").mkdir()
+    assert "no Parquet file with rows" in run("build parts --out i")[2]
+    for number, part in ((2, ROWS[:150]), (3, ROWS[:0]), (10, ROWS[150:])):
+        write(parquet(vector=part.tolist()), f"parts/part-{number}.parquet")
+    write(b"", "parts/_SUCCESS")
+    assert run("build parts --out i --kind flat")[0] == 0
+    assert bsdb.load("i").search(ROWS, 1)[1].ravel().tolist() == list(range(400))
+    assert "needs its rows in one file" in run("build parts --out j --on-disk")[2]
+    write(parquet(vector=[[1.0]]), "parts/part-11.parquet")
+    assert "part-11.parquet: its vectors have 1 values" in run("build parts --out j")[2]
+
+
+def test_the_device_is_by_default_that_of_the_environment(python, write, tmp_path):
+    command = (
+        "-m",
+        "oarlock",
+        "index",
+        "build",
+        write(npy(ROWS), "a.npy"),
+        "--out",
+        tmp_path / "i",
+    )
+    finished = python(*command, env=environment(OARLOCK_DEVICE="cuda"))
+    assert finished.returncode != 0
+    assert "cuda" in finished.stderr
+
+
 def test_packed_bits(run, write):
     write(npy(np.uint8([[0, 0], [1, 3], [255, 255]])), "bits.npy")
     assert run("build bits.npy --out i --kind flat --metric hamming")[0] == 0
@@ -91,6 +122,7 @@ def test_packed_bits(run, write):
 BAD_FILES = [
     ("a.npy", b"", "", "the file is empty"),
     ("a.npy", npy(ROWS)[:-1], "", "cut short"),
+    ("a.npy", npy(ROWS[:0]), "", "it has no vectors"),
     ("a.npy", npy(ROWS) * 2, "", "several arrays"),
     ("a.npy", npy(ROWS) + ROWS.tobytes(), "", "more bytes than its shape"),
     ("a.npy", npy(ROWS)[:20], "", "cannot be read"),
@@ -105,7 +137,7 @@ BAD_FILES = [
     ("a.csv", b"1.0,2.0\n", "", "no .npy or Parquet"),
     ("a.parquet", FILES["lists.parquet"][:-9], "", "damaged or cut short"),
     ("a.parquet", parquet(a=[[1.0]], b=[[2.0]]), "", "--column: a, b"),
-    ("a.parquet", parquet(a=[1.0]), "", "none of its columns"),
+    ("a.parquet", parquet(a=[1.0]), "", "lists of integers or reals: a (double)"),
     ("a.parquet", parquet(a=[[1.0]]), "--column b", "no single column 'b'"),
     ("a.parquet", parquet(a=[[1.0]] * 5000 + [None]), "", "row 5000 has a null"),
     ("a.parquet", parquet(a=[[1.0, 2.0], [3.0, None]]), "", "row 1 has a null"),

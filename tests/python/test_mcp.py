@@ -140,6 +140,8 @@ async def check_refusals(tools, outside):
         assert message in await tools.error(tool, **arguments)
     (odd,) = await tools.rows("execute_sql", query="SELECT INTERVAL 2 DAY a, 'x'::BLOB a, 1 / 0 b")
     assert list(odd.values()) == [{"months": 0, "days": 2, "nanoseconds": 0}, "eA==", None]
+    broken = await tools.rows("execute_sql", query="SELECT chr(133) || chr(8232) || chr(10) AS a")
+    assert broken == [{"a": "\x85\u2028\n"}]
     kept = await tools.rows("execute_sql", query="SELECT * FROM kept")
     assert kept == [{"a": 1.5, "v": [1, 2], "day": "2020-01-02"}]
 

@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
     from oarlock.vectors import Index
 
-_FILES = "a .npy, .fvecs, .bvecs or Parquet file"
+_FILES = "a .npy, .fvecs, .bvecs or Parquet file, or a folder of Parquet files"
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--column", metavar="NAME", help="Parquet's column of vectors (default: the only one)")
-    add("--device", default="cpu", help="cpu, auto or a GPU such as cuda:0 (default: cpu)")
+    add("--device", metavar="D", help="cpu, auto or a GPU (default: OARLOCK_DEVICE, or else cpu)")
     add("--threads", metavar="N", type=_arguments.thread_count, help="(default: all cores)")
     add("--overwrite", action="store_true", help="replace the output if it exists")
 
@@ -148,7 +148,7 @@ def _build(options: argparse.Namespace) -> int:
     return _exit.SUCCESS
 
 
-def _load(options: argparse.Namespace, device: str) -> Index:
+def _load(options: argparse.Namespace, device: str | None) -> Index:
     from oarlock.vectors import load
 
     with warnings.catch_warnings(record=True) as caught:

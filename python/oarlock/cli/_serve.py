@@ -37,6 +37,7 @@ def _add_shared(parser: argparse.ArgumentParser, megabytes: int) -> None:
     add("folder", metavar="FOLDER", type=Path, help="the folder of tables; it is made if absent")
     add(
         "--device",
+        metavar="D",
         help="a device, or a pool such as cuda:0,cuda:1"
         " (default: OARLOCK_DEVICE or BSDB_GPU_DEVICE, or else cpu)",
     )

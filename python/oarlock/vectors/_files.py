@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import errno
+import os
+import re
 import tokenize
 import warnings
 from pathlib import Path
@@ -41,7 +44,11 @@ def _read_npy(path: Path) -> NDArray[Any]:
         raise ValueError(f"this .npy file cannot be read as numbers: {error}") from None
     if array.dtype.kind not in "fiub":
         raise ValueError(f"it holds {array.dtype}, not real numbers")
-    if array.ndim not in (1, 2):
+    if array.ndim == 3 and array.shape[1] == 1:  # from a model that took one row at a time
+        rows = array[:, 0]
+    elif array.ndim in (1, 2):
+        rows = array
+    else:
         raise ValueError(f"its shape is {array.shape}, not (rows, dimension)")
     with path.open("rb") as file:
         file.seek(array.offset + array.nbytes)
@@ -49,7 +56,9 @@ def _read_npy(path: Path) -> NDArray[Any]:
             raise ValueError("it holds several arrays, one after another; save them as one")
     if rest:
         raise ValueError(f"it has more bytes than its shape, {array.shape}, accounts for")
-    return np.atleast_2d(np.asarray(array))
+    if rows.size == 0:
+        raise ValueError(f"it has no vectors: its shape is {array.shape}")
+    return np.atleast_2d(np.asarray(rows))
 
 
 def _read_vecs(path: Path, element: str) -> NDArray[Any]:
@@ -71,7 +80,7 @@ def _read_vecs(path: Path, element: str) -> NDArray[Any]:
 
 def _start_of(path: Path) -> bytes:
     if path.is_dir():
-        raise ValueError("it is a folder; join its parts into one file first")
+        raise ValueError("it is a folder, and an index on disk needs its rows in one file")
     with path.open("rb") as file:
         if not file.seekable():
             raise ValueError("it is a pipe or a device, not a file")
@@ -108,11 +117,54 @@ def read_table(path: Path, column: str | None, id_column: str | None) -> Table:
     raise ValueError("this is no .npy or Parquet file, and is not named .fvecs or .bvecs")
 
 
+def data_files(source: Path) -> list[Path]:
+    """A data set's, with part.2 before part.10. Names that start with _ or . are not data."""
+
+    def by_numbers(name: Path) -> list[str | int]:
+        parts = re.split(r"([0-9]+)", str(name))
+        return [int(each) if place % 2 else each for place, each in enumerate(parts)]
+
+    if not source.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(source))
+    if source.is_file():
+        return [source]
+    names = (each.relative_to(source) for each in source.rglob("*") if each.is_file())
+    kept = [each for each in names if not any(p.startswith(("_", ".")) for p in each.parts)]
+    return [source / each for each in sorted(kept, key=by_numbers)]
+
+
+def _read_parts(folder: Path, column: str | None, id_column: str | None) -> Table:
+    require_extra("vectors", "pyarrow")
+    from oarlock.vectors._parquet import read_parquet, row_count
+
+    parts: list[Table] = []
+    for path in data_files(folder):
+        with blaming(path):
+            if not is_parquet(path):
+                raise ValueError("a folder of vectors may hold only Parquet files")
+            if row_count(path) == 0:
+                continue
+            parts.append(Table(*read_parquet(path, column, id_column)))
+            first, last = (each.vectors.shape[1] for each in (parts[0], parts[-1]))
+            if first != last:
+                raise ValueError(f"its vectors have {last} values, but those before have {first}")
+    if not parts:
+        raise ValueError(f"{folder}: it has no Parquet file with rows")
+    ids = [each.ids for each in parts if each.ids is not None]
+    return Table(
+        np.concatenate([each.vectors for each in parts]), np.concatenate(ids) if ids else None
+    )
+
+
 def read_vectors(path: Path, column: str | None = None, id_column: str | None = None) -> Table:
     """The content tells .npy and Parquet, and the suffix the others, which have no mark.
+
+    A folder is the parts of one Parquet data set.
 
     Raises:
         ValueError: It starts with the path.
     """
+    if path.is_dir():
+        return _read_parts(path, column, id_column)
     with blaming(path):
         return read_table(path, column, id_column)

@@ -15,6 +15,14 @@ from numpy.typing import NDArray
 _ROWS_IN_BATCH = 4096
 # With no buffer, a whole row group is read at once.
 _BUFFER_BYTES = 1 << 20
+_COLUMNS_IN_HINT = 10
+_LIST_TYPES = (
+    pyarrow.ListType,
+    pyarrow.LargeListType,
+    pyarrow.FixedSizeListType,
+    pyarrow.ListViewType,
+    pyarrow.LargeListViewType,
+)
 
 
 class Batch(NamedTuple):
@@ -26,7 +34,7 @@ class Batch(NamedTuple):
 def _is_vector(kind: Any) -> bool:
     types = pyarrow.types
     kind = getattr(kind, "storage_type", kind)
-    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    is_list = isinstance(kind, _LIST_TYPES)
     return bool(
         is_list and (types.is_floating(kind.value_type) or types.is_integer(kind.value_type))
     )
@@ -45,7 +53,9 @@ def _vector_column(schema: Any, name: str | None) -> str:
         return name
     found: list[str] = [field.name for field in schema if _is_vector(field.type)]
     if not found:
-        raise ValueError(f"none of its columns holds lists of numbers: {', '.join(schema.names)}")
+        listed = [f"{field.name} ({field.type})" for field in schema]
+        hint = ", ".join(listed[:_COLUMNS_IN_HINT]) + (", ..." if listed[_COLUMNS_IN_HINT:] else "")
+        raise ValueError(f"none of its columns holds lists of integers or reals: {hint}")
     if len(found) > 1:
         raise ValueError(f"choose one of its columns of vectors with --column: {', '.join(found)}")
     return found[0]
@@ -92,6 +102,11 @@ def _batches(source: Any, column: str | None, id_column: str | None) -> Iterator
         rows += batch.num_rows
     if rows == 0:
         raise ValueError("it has no rows")
+
+
+def row_count(path: Path) -> int:
+    with path.open("rb") as source:
+        return int(pyarrow.parquet.read_metadata(source).num_rows)
 
 
 def parquet_batches(path: Path, column: str | None, id_column: str | None) -> Iterator[Batch]:

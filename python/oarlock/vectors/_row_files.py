@@ -99,8 +99,6 @@ def mappable_rows(
         pieces = _parquet_pieces(path, column, id_column)
     else:
         rows = read_table(path, column, id_column).vectors
-        if rows.size == 0:
-            raise ValueError(f"it has no vectors: its shape is {rows.shape}")
         if file := _in_place(path, rows):
             yield MappableRows(file, None)
             return

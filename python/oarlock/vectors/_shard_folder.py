@@ -7,18 +7,16 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from oarlock._output import replace_file
+from oarlock.vectors._manifests import ManifestFormat
 
-_VERSION = 1
-_FORMAT = "oarlock shards"
+_FORMAT = ManifestFormat("oarlock shards", 1)
 _LIST = "shards.json"
 _SHARD_NAME = re.compile(r"[0-9a-f]{16}-\d+\.index")
 
@@ -30,25 +28,16 @@ class Saved(NamedTuple):
 
 
 def read(folder: Path) -> Saved:
-    path = folder / _LIST
-    if not path.is_file():
+    def parse(content: dict[str, Any]) -> Saved:
+        shards = dict(content["shards"])
+        if not shards or not all(map(_SHARD_NAME.fullmatch, shards)):
+            raise ValueError("it does not list shards")
+        listed = [(folder / name, rows) for name, rows in shards.items()]
+        return Saved(content["dim"], content["metric"], listed)
+
+    if not (folder / _LIST).is_file():
         raise FileNotFoundError(errno.ENOENT, "no sharded index is saved there", str(folder))
-    try:
-        content = json.loads(path.read_bytes())
-        if content["format"] != _FORMAT:
-            raise ValueError(f"its format is {content['format']!r}")
-        if content["version"] == _VERSION:
-            shards = dict(content["shards"])
-            if not shards or not all(map(_SHARD_NAME.fullmatch, shards)):
-                raise ValueError("it does not list shards")
-            listed = [(folder / name, rows) for name, rows in shards.items()]
-            return Saved(content["dim"], content["metric"], listed)
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{path}: it is damaged, or is not oarlock's: {error}") from None
-    raise ValueError(
-        f"{path}: it has format version {content['version']}, but this release of oarlock reads"
-        f" version {_VERSION}"
-    )
+    return _FORMAT.read(folder / _LIST, parse)
 
 
 @dataclass
@@ -60,8 +49,7 @@ class Draft:
         if not all(each.exists() for each in self.paths):
             raise ValueError(f"{self.folder}: the workers do not see the same folder at this path")
         shards = {path.name: rows for path, rows in zip(self.paths, row_counts, strict=True)}
-        content = {"format": _FORMAT, "version": _VERSION, "dim": dim, "metric": metric}
-        replace_file(self.folder / _LIST, json.dumps(content | {"shards": shards}, indent=1))
+        _FORMAT.write(self.folder / _LIST, dim=dim, metric=metric, shards=shards)
 
 
 def _listed(folder: Path) -> set[Path]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import functools
 import os
 from dataclasses import dataclass
@@ -10,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from dask.utils import natural_sort_key
 from numpy.typing import NDArray
 
 from oarlock._extras import require_extra
 from oarlock._output import blaming
 from oarlock.vectors import _shard_folder
 from oarlock.vectors._calls import DeviceLike
+from oarlock.vectors._files import data_files
 from oarlock.vectors._indexes import INDEX_CLASSES, FlatIndex, Index, load
 from oarlock.vectors._merging import merge_neighbours
 from oarlock.vectors._scheduling import compute, constant, device_name, joined, persist, task
@@ -35,22 +34,11 @@ class _Shard:
         return len(self.index) * self.index.dim * _BYTES_PER_VALUE
 
 
-def _files(source: Path) -> list[Path]:
-    """In the order of Dask's partitions. Names that start with _ or a dot are not data."""
-    if not source.exists():
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(source))
-    if source.is_file():
-        return [source]
-    names = (each.relative_to(source) for each in source.rglob("*") if each.is_file())
-    kept = [str(each) for each in names if not any(p.startswith(("_", ".")) for p in each.parts)]
-    return [source / each for each in sorted(kept, key=natural_sort_key)]
-
-
 def _row_count(path: Path) -> int:
-    import pyarrow.parquet
+    from oarlock.vectors._parquet import row_count
 
-    with blaming(path), path.open("rb") as file:
-        return int(pyarrow.parquet.read_metadata(file).num_rows)
+    with blaming(path):
+        return row_count(path)
 
 
 def _build(path: Path, first_row: int, options: dict[str, Any]) -> _Shard:
@@ -133,7 +121,7 @@ class ShardedIndex:
         if self._metric in ("hamming", "jaccard"):
             raise ValueError(f"metric must be l2, cosine or inner_product, not {metric!r}")
         self._client = client
-        files = _files(Path(source).absolute())
+        files = data_files(Path(source).absolute())
         counts = compute([task(_row_count, each) for each in files], client)
         self._size: int = sum(counts)
         if self._size == 0:

@@ -7,6 +7,7 @@ import datetime
 import decimal
 import json
 import math
+import re
 from typing import Any
 
 import pyarrow as pa
@@ -43,6 +44,12 @@ def _for_json(value: object) -> object:
     return value if value is None or isinstance(value, (int, str)) else str(value)
 
 
+def to_line(value: object) -> str:
+    """JSON allows some characters at which a client would split the line."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub("[\x85\u2028\u2029]", lambda found: json.dumps(found[0])[1:-1], text)
+
+
 def to_lines(table: Any) -> str:
     """One object a line. A name that is repeated gets a number."""
     names: list[str] = []
@@ -54,7 +61,7 @@ def to_lines(table: Any) -> str:
     except (OverflowError, ValueError) as error:
         raise RequestError(f"a value has no form in JSON; cast it to VARCHAR: {error}") from None
     rows = (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
-    return "\n".join(json.dumps(_for_json(each), ensure_ascii=False) for each in rows)
+    return "\n".join(to_line(_for_json(each)) for each in rows)
 
 
 def _is_whole_vector(values: Any) -> bool:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any, Literal
 
 import pyarrow as pa
 from sqlglot import exp
 
 from oarlock.serve._errors import RequestError
-from oarlock.serve._mcp.records import from_records, to_lines
+from oarlock.serve._mcp.records import from_records, to_line, to_lines
 from oarlock.serve._requests import Request, Session
 from oarlock.serve._sql.database import Database, prepare
 from oarlock.serve._sql.dialect import DISTANCE
@@ -50,7 +49,7 @@ class Tools:
         prepared = prepare(query)
         result = self._database.execute(prepared, parameters, self._request())
         if not prepared.statement.returns_rows:
-            return json.dumps({"rows_changed": result})
+            return to_line({"rows_changed": result})
         text = to_lines(result)
         self._database.limits.require_size(len(text), "the result")
         return text
@@ -68,7 +67,7 @@ class Tools:
             "primary_key": table.record.primary_key,
             "indexes": [each.facts() for each in table.snapshot.indexes],
         }
-        return json.dumps(facts, ensure_ascii=False)
+        return to_line(facts)
 
     def list_graph_tables(self) -> str:
         """Lists every table, with its schema and its number of rows."""
@@ -85,6 +84,7 @@ class Tools:
         <#> negated inner product. The nearest rows are found by
         SELECT id FROM t WHERE ... ORDER BY embedding <-> '[1, 2]' LIMIT 10.
         There are also INSERT, DELETE, CREATE and DROP of tables and indexes, but no UPDATE.
+        Give a new table its schema, as in CREATE TABLE scratch.t (id BIGINT).
         """
         return self._execute(query)
 
@@ -149,4 +149,4 @@ class Tools:
         name = _table_name(table_name, "scratch")
         rows = from_records(records, not self._database.folder.find((name.schema,), name.table))
         count = self._database.ingest(name, rows, IfExists.APPEND, self._request(), may_create=True)
-        return json.dumps({"table": str(name), "rows_changed": count}, ensure_ascii=False)
+        return to_line({"table": str(name), "rows_changed": count})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import fcntl
-import json
 import os
 import re
 import shutil
@@ -13,12 +12,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from oarlock._output import replace_file
 from oarlock.serve._store.files import sync
 from oarlock.serve._store.names import STANDING_SCHEMAS, TableName
+from oarlock.vectors._manifests import ManifestFormat
 
-VERSION = 1
-_FORMAT = "oarlock tables"
+_FORMAT = ManifestFormat("oarlock tables", 1)
 _CATALOG = "catalog.json"
 _LOCK = "lock"
 _OWN_NAME = re.compile(r"[0-9a-f]{16}")
@@ -70,7 +68,7 @@ class Catalog:
         try:
             self._take_lock()
             if (folder / _CATALOG).exists():
-                self._read()
+                _FORMAT.read(folder / _CATALOG, self._adopt)
             else:
                 self._write(self.schemas, {})
                 sync(folder.resolve().parent)
@@ -106,32 +104,16 @@ class Catalog:
         self._lock.truncate(0)
         print(os.getpid(), file=self._lock, flush=True)
 
-    def _read(self) -> None:
-        path = self.folder / _CATALOG
-        try:
-            content = json.loads(path.read_bytes())
-            if content["format"] != _FORMAT:
-                raise ValueError(f"its format is {content['format']!r}")
-            if content["version"] == VERSION:
-                self.schemas = tuple(content["schemas"])
-                self.tables = {
-                    each.name.key: each for each in map(_table_record, content["tables"])
-                }
-                return
-        except (ValueError, KeyError, TypeError) as error:
-            raise ValueError(f"{path}: it is damaged, or is not oarlock's: {error}") from None
-        raise ValueError(
-            f"{path}: the folder has format version {content['version']}, but this release of"
-            f" oarlock reads version {VERSION}"
-        )
+    def _adopt(self, content: dict[str, Any]) -> None:
+        self.schemas = tuple(content["schemas"])
+        self.tables = {each.name.key: each for each in map(_table_record, content["tables"])}
 
     def _write(self, schemas: tuple[str, ...], tables: dict[tuple[str, str], TableRecord]) -> None:
         self.require_certain()
         if self._lock.closed:
             raise OSError(errno.EBADF, "the folder is closed")
         listed = [asdict(each) for each in tables.values()]
-        content = {"format": _FORMAT, "version": VERSION, "schemas": schemas, "tables": listed}
-        replace_file(self.folder / _CATALOG, json.dumps(content, indent=1))
+        _FORMAT.write(self.folder / _CATALOG, schemas=schemas, tables=listed)
         try:
             sync(self.folder)
         except OSError:
