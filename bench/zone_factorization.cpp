@@ -32,7 +32,8 @@ int main() {
   const Discretization discretization(domain.box(), domain.aspect(), model.form(), Team(1));
   Region region(domain.box());
   region.place(element_flags(domain, domain.box(), {}));
-  WaveSystem system(discretization, region, model.coefficients(2e-3, 50, 50), Team(1));
+  WaveSystem system(discretization, region, model.coefficients(2e-3, 50, 50), Team(1),
+                    sparse::Storage::kShort);
 
   std::mt19937 random(1);
   std::uniform_real_distribution<float> contrast(1, 2);

@@ -37,8 +37,9 @@ std::vector<std::uint8_t> notched_mask() {
   return mask;
 }
 
-InversionOptions options_of(Model model) {
+InversionOptions options_of(Model model, const Stage& stage) {
   InversionOptions options;
+  options.zones.stages = {stage};
   options.tissue = {.bulk_modulus = 1e5, .model = model, .power_law = true};
   if (model == Model::kTransverselyIsotropic || model == Model::kGeneralizedAnisotropic) {
     for (const Complex number : random_numbers(3 * kZoneGrid.voxels(), 1, 1)) {
@@ -57,8 +58,9 @@ InversionOptions options_of(Model model) {
 /// A zone with a corner cut out of it, an uneven material, and two scans.
 class OneZone {
  public:
-  OneZone(const Device& device, Model model, const SweepSettings& settings = {})
-      : options_(options_of(model)),
+  OneZone(const Device& device, Model model, const SweepSettings& settings = {},
+          const Stage& stage = {.conjugate_gradient = 1})
+      : options_(options_of(model, stage)),
         problem_(kZoneGrid, std::array{Scan{waves_, 30}, Scan{waves_, 70}}, notched_mask(),
                  options_),
         settings_(settings),
@@ -223,6 +225,21 @@ TEST_P(ZoneDerivatives, TheObjectiveAndItsGradientsAreTheCpus) {
     for (std::size_t k = 0; k < errors.size(); ++k) {
       add_scaled(-1.0F, expected[k], errors[k]);
       EXPECT_LT(squared_norm(errors[k]), 1e-7 * squared_norm(expected[k]));
+    }
+  }
+}
+
+TEST(ZoneDerivativesOnTheCpu, ShortFactorsGiveThreeDigitsOfTheGradients) {
+  for (const Model model : kAllModels) {
+    SCOPED_TRACE(static_cast<int>(model));
+    OneZone zone(Device("serial"), model, {}, {.gauss_newton = 1});
+    OneZone full(Device("serial"), model);
+    ASSERT_GT(zone.shape().has_short_factors, full.shape().has_short_factors);
+    std::array<Array<Complex>, 2> errors = zone.gradients();
+    const std::array<Array<Complex>, 2> expected = full.gradients();
+    for (std::size_t k = 0; k < errors.size(); ++k) {
+      add_scaled(-1.0F, expected[k], errors[k]);
+      EXPECT_LT(squared_norm(errors[k]), 1e-6 * squared_norm(expected[k]));
     }
   }
 }

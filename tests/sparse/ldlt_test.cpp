@@ -1,3 +1,7 @@
+#include "oarlock/sparse/ldlt.h"
+
+#include "oarlock/sparse/ordering.h"
+#include "oarlock/sparse/pairing.h"
 #include "sparse/test_matrix.h"
 #include "support/errors.h"
 #include "support/simd_targets.h"
@@ -46,6 +50,29 @@ TYPED_TEST(EveryScalar, SolvesAFrontThatIsUpdatedInPackedPanels) {
     TestSolver<T> solver(matrix, numbers_from(400, 201));
     EXPECT_EQ(solver.factor(matrix).perturbed, 0);
     EXPECT_LT(largest_difference(solver.solve(rhs), expected), 200 * kEpsilon<T>);
+  });
+}
+
+TEST(Ldlt, ShortPanelsSolveToSixteenBitsOnEverySimdTarget) {
+  using T = std::complex<float>;
+  std::mt19937 random(6);
+  const TestMatrix<T> matrix = random_mesh<T>(11, random);
+  const SymmetricPattern pattern = matrix.pattern();
+  const auto values = matrix.values();
+  const EliminationTree tree =
+      order_pivots(pattern, pair_rows<T>(pattern, values, numbers_from(300, 400)));
+  const auto plan = std::make_shared<FactorPlan>(pattern, tree, sizeof(T), Team(1));
+  const std::vector<T> expected = random_vector<T>(matrix.size(), random);
+  for_each_simd_target([&] {
+    std::vector<std::vector<T>> found;
+    for (const int threads : {1, 2}) {
+      Ldlt<T> factors(plan, Team(threads), Storage::kShort);
+      factors.factor(values);
+      found.push_back(matrix.times(expected));
+      factors.solve(found.back(), found.back());
+    }
+    EXPECT_LT(largest_difference(found[0], expected), 1e-4);
+    EXPECT_EQ(found[0], found[1]);
   });
 }
 

@@ -109,11 +109,57 @@ struct TileStrides {
   std::ptrdiff_t right = block;
 };
 
+#if HWY_TARGET != HWY_SCALAR
+/// A complex tile whose products with the real and the imaginary parts of `right` are summed apart,
+/// so that its loop has no shuffle. It needs twice the registers.
+template <class T, int kVectors, int kColumns>
+HWY_INLINE void update_deep_tile(T* block, const T* left, const T* right, TileStrides strides,
+                                 Index depth) {
+  using S = Simd<T>;
+  const typename S::Tag tag;
+  typename S::Vector by_real[kColumns][kVectors];
+  typename S::Vector by_imaginary[kColumns][kVectors];
+  for (int j = 0; j < kColumns; ++j) {
+    for (int v = 0; v < kVectors; ++v) by_real[j][v] = by_imaginary[j][v] = S::zero();
+  }
+  for (Index k = 0; k < depth; ++k, left += strides.left, right += strides.right) {
+    typename S::Vector rows[kVectors];
+    for (int v = 0; v < kVectors; ++v) rows[v] = S::load(left + v * S::kCount);
+    for (int j = 0; j < kColumns; ++j) {
+      const auto real = hn::Set(tag, right[j].real());
+      for (int v = 0; v < kVectors; ++v) by_real[j][v] = hn::MulAdd(rows[v], real, by_real[j][v]);
+      const auto imaginary = hn::Set(tag, right[j].imag());
+      for (int v = 0; v < kVectors; ++v) {
+        by_imaginary[j][v] = hn::MulAdd(rows[v], imaginary, by_imaginary[j][v]);
+      }
+    }
+  }
+  for (int j = 0; j < kColumns; ++j) {
+    for (int v = 0; v < kVectors; ++v) {
+      T* const target = block + j * strides.block + v * S::kCount;
+      const auto sum = hn::Add(by_real[j][v], S::times_i(by_imaginary[j][v]));
+      S::store(hn::Sub(S::load(target), sum), target);
+    }
+  }
+}
+#endif
+
 /// One tile of the update, held in registers.
 template <class T, int kVectors, int kColumns>
 HWY_INLINE void update_tile(T* block, const T* left, const T* right, TileStrides strides,
                             Index depth) {
   using S = Simd<T>;
+#if HWY_TARGET != HWY_SCALAR
+  constexpr Index kDeep = 8;
+  constexpr int kAtOnce = std::min(kColumns, HWY_TARGET <= HWY_AVX3 ? 4 : 2);
+  if constexpr (kIsComplex<T>) {
+    for (int j = 0; depth >= kDeep && j < kColumns; j += kAtOnce) {
+      update_deep_tile<T, kVectors, kAtOnce>(block + j * strides.block, left, right + j, strides,
+                                             depth);
+    }
+    if (depth >= kDeep) return;
+  }
+#endif
   const std::ptrdiff_t stride = strides.block;
   typename S::Vector tile[kColumns][kVectors];
   for (int j = 0; j < kColumns; ++j) {

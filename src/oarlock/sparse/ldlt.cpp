@@ -1,6 +1,7 @@
 #include "oarlock/sparse/ldlt.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "oarlock/sparse/narrow_kernels.h"
 
@@ -23,6 +24,15 @@ constexpr Index kLargeFront = 128;
 /// Fronts with workspaces up to this size may run side by side, each on one thread.
 constexpr Index kSmallWorkspace = 1 << 17;
 
+template <class T>
+constexpr bool kMayBeShort = std::is_same_v<T, ShortPanels::Complex>;
+
+/// In one move, where assigning a complex number takes two.
+template <class T>
+void copy_one(const T& from, T& to) {
+  std::memcpy(&to, &from, sizeof(T));
+}
+
 }  // namespace
 
 template <class T>
@@ -30,12 +40,12 @@ Ldlt<T>::Ldlt(const SymmetricPattern& pattern, const EliminationTree& tree, Team
     : Ldlt(std::make_shared<FactorPlan>(pattern, tree, sizeof(T), team), team) {}
 
 template <class T>
-Ldlt<T>::Ldlt(std::shared_ptr<const FactorPlan> plan, Team team)
+Ldlt<T>::Ldlt(std::shared_ptr<const FactorPlan> plan, Team team, Storage storage)
     : shared_plan_(std::move(plan)),
       plan_(*shared_plan_),
       team_(plan_.subtrees.size() > 1 || plan_.largest_stride > kParallelRows ? team : Team(1)),
       narrow_panels_(plan_.narrow_sources.size()),
-      dense_panels_(plan_.panel_storage),
+      dense_panels_(storage == Storage::kFull ? plan_.panel_storage : 0),
       dense_inverse_(2 * plan_.starts_pair.size()),
       contributions_(plan_.contribution_storage),
       x_(plan_.row_at.size() + plan_.spilled_positions.size()),
@@ -49,6 +59,22 @@ Ldlt<T>::Ldlt(std::shared_ptr<const FactorPlan> plan, Team team)
     member.gathered.resize(plan_.largest_stride);
     member.packed.resize(plan_.largest_stride > kHugeFront ? kPackedScratch : 0);
   }
+  if (storage == Storage::kFull) return;
+  if (!kMayBeShort<T>) throw std::logic_error("only complex single precision has short panels");
+  short_panels_.emplace(plan_);
+  std::size_t largest_panel = 0;
+  for (const Front& front : plan_.fronts) {
+    largest_panel = std::max(largest_panel, std::size_t(front.stride) * front.width);
+  }
+  for (Member& member : members_) {
+    member.panel.resize(largest_panel);
+    member.parts.resize(short_panels_->scratch_size());
+  }
+}
+
+template <class T>
+T* Ldlt<T>::panel_of(const Front& front, Member& member) {
+  return short_panels_ ? member.panel.data() : dense_panels_.data() + front.panel;
 }
 
 template <class T>
@@ -105,6 +131,9 @@ void Ldlt<T>::factor_front(Index number, const T* values, Member& member, Team t
     done = end;
   }
   eliminate_columns(front, {done, front.width}, size, member, team, checkpoint);
+  if constexpr (kMayBeShort<T>) {
+    if (short_panels_) short_panels_->store(number, member.panel.data());
+  }
 
   T* packed = contributions_.data() + front.contribution;
   for (Index j = front.width; j < size; ++j) {
@@ -124,7 +153,7 @@ void Ldlt<T>::eliminate_columns(const Front& front, Columns columns, Index reach
   const Index size = front.size;
   const Index stride = front.stride;
   T* const block = member.workspace.data();
-  T* const panel = dense_panels_.data() + front.panel;
+  T* const panel = panel_of(front, member);
   T* const inverse = dense_inverse_.data() + 2 * std::size_t(front.columns);
   const std::uint8_t* const starts_pair = plan_.starts_pair.data() + front.columns;
   const auto apply = [&](Index first, Index last, Index begin, Index end) {
@@ -155,7 +184,7 @@ template <class T>
 void Ldlt<T>::update_behind_panel(const Front& front, Columns panel, Member& member, Team team) {
   T* const block = member.workspace.data();
   const Index offset = panel.first * front.stride;
-  const T* const factor = dense_panels_.data() + front.panel + offset;
+  const T* const factor = panel_of(front, member) + offset;
   const Index tasks = (front.size - panel.last + kPackedColumns - 1) / kPackedColumns;
   team.for_each(tasks, [&](Index task, int helper) {
     const Index begin = panel.last + task * kPackedColumns;
@@ -215,20 +244,20 @@ void Ldlt<T>::solve(std::span<const T> rhs, std::span<T> solution) {
   team_.for_each(subtrees, [&](Index task, int member) {
     const Subtree& subtree = plan_.subtrees[task];
     for (Index front = subtree.first_front; front <= subtree.last_front; ++front) {
-      forward(plan_.fronts[front], members_[member]);
+      forward(front, members_[member]);
     }
   });
   for (std::size_t k = 0; k < spilled.size(); ++k) x_[spilled[k]] += spill[k];
-  for (const Index front : top) forward(plan_.fronts[front], members_[0]);
+  for (const Index front : top) forward(front, members_[0]);
 
   for (auto front = top.rbegin(); front != top.rend(); ++front) {
-    backward(plan_.fronts[*front], members_[0]);
+    backward(*front, members_[0]);
   }
   for (std::size_t k = 0; k < spilled.size(); ++k) spill[k] = x_[spilled[k]];
   team_.for_each(subtrees, [&](Index task, int member) {
     const Subtree& subtree = plan_.subtrees[task];
     for (Index front = subtree.last_front; front >= subtree.first_front; --front) {
-      backward(plan_.fronts[front], members_[member]);
+      backward(front, members_[member]);
     }
   });
   team_.for_ranges(size, [&](Index begin, Index end) {
@@ -240,16 +269,22 @@ template <class T>
 T* Ldlt<T>::gather(const Front& front, Member& member) const {
   const Index* const rows = plan_.front_rows.data() + front.rows;
   T* const local = member.gathered.data();
-  for (Index k = 0; k < front.size; ++k) local[k] = x_[rows[k]];
+  const T* const x = x_.data();
+  for (Index k = 0, size = front.size; k < size; ++k) copy_one(x[rows[k]], local[k]);
   std::fill(local + front.size, local + front.stride, T(0));
   return local;
 }
 
 template <class T>
-void Ldlt<T>::forward(const Front& front, Member& member) {
+void Ldlt<T>::forward(Index number, Member& member) {
+  const Front& front = plan_.fronts[number];
   NarrowKernels<T>::forward(plan_, front, narrow_panels_.data(), x_.data());
   T* const local = gather(front, member);
-  dense_.forward(dense_panels_.data() + front.panel, front.stride, front.size, front.width, local);
+  if (!short_panels_) {
+    dense_.forward(panel_of(front, member), front.stride, front.size, front.width, local);
+  } else if constexpr (kMayBeShort<T>) {
+    short_panels_->forward(number, local, member.parts.data());
+  }
 
   const Index* const rows = plan_.front_rows.data() + front.rows;
   const T* inverse = dense_inverse_.data() + 2 * std::size_t(front.columns);
@@ -259,15 +294,22 @@ void Ldlt<T>::forward(const Front& front, Member& member) {
     x_[rows[k]] = from_previous + product(inverse[0], local[k]) + product(inverse[1], next);
     from_previous = product(inverse[1], local[k]);
   }
-  for (Index k = front.width; k < front.size; ++k) x_[rows[k]] = local[k];
+  T* const x = x_.data();
+  for (Index k = front.width, size = front.size; k < size; ++k) copy_one(local[k], x[rows[k]]);
 }
 
 template <class T>
-void Ldlt<T>::backward(const Front& front, Member& member) {
+void Ldlt<T>::backward(Index number, Member& member) {
+  const Front& front = plan_.fronts[number];
   T* const local = gather(front, member);
-  dense_.backward(dense_panels_.data() + front.panel, front.stride, front.size, front.width, local);
+  if (!short_panels_) {
+    dense_.backward(panel_of(front, member), front.stride, front.size, front.width, local);
+  } else if constexpr (kMayBeShort<T>) {
+    short_panels_->backward(number, local, member.parts.data());
+  }
   const Index* const rows = plan_.front_rows.data() + front.rows;
-  for (Index k = 0; k < front.width; ++k) x_[rows[k]] = local[k];
+  T* const x = x_.data();
+  for (Index k = 0, width = front.width; k < width; ++k) copy_one(local[k], x[rows[k]]);
   NarrowKernels<T>::backward(plan_, front, narrow_panels_.data(), x_.data());
 }
 

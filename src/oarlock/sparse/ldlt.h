@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -8,8 +9,12 @@
 #include "oarlock/sparse/dense_kernels.h"
 #include "oarlock/sparse/factor_plan.h"
 #include "oarlock/sparse/pivot.h"
+#include "oarlock/sparse/short_panels.h"
 
 namespace oarlock::sparse {
+
+/// How L is kept. `kShort` is for complex single precision only; see ShortPanels.
+enum class Storage { kFull, kShort };
 
 /// P A Pᵀ = L D Lᵀ in a fixed order, with 1×1 and 2×2 blocks in D.
 ///
@@ -20,7 +25,7 @@ class Ldlt {
  public:
   Ldlt(const SymmetricPattern& pattern, const EliminationTree& tree, Team team);
   /// Matrices with one pattern can share a plan, which must be one for numbers of T's size.
-  Ldlt(std::shared_ptr<const FactorPlan> plan, Team team);
+  Ldlt(std::shared_ptr<const FactorPlan> plan, Team team, Storage storage = Storage::kFull);
 
   /// `values` is laid out as SymmetricPattern describes.
   Inertia factor(std::span<const T> values, const Checkpoint& checkpoint = {});
@@ -37,6 +42,9 @@ class Ldlt {
     Array<T> gathered;
     Array<T> packed;
     Array<Index> run_ends;
+    /// With short panels: the columns of the front at hand, and the scratch of a solve.
+    Array<T> panel;
+    Array<float> parts;
     Inertia inertia;
   };
 
@@ -56,8 +64,9 @@ class Ldlt {
   void update_behind_panel(const Front& front, Columns panel, Member& member, Team team);
   void clear_workspace(const Front& front, T* block) const;
   void add_contribution(const Front& child, Index stride, Member& member) const;
-  void forward(const Front& front, Member& member);
-  void backward(const Front& front, Member& member);
+  T* panel_of(const Front& front, Member& member);
+  void forward(Index number, Member& member);
+  void backward(Index number, Member& member);
   T* gather(const Front& front, Member& member) const;
 
   std::shared_ptr<const FactorPlan> shared_plan_;
@@ -66,6 +75,7 @@ class Ldlt {
   DenseKernels<T> dense_ = DenseKernels<T>::select();
   Array<T> narrow_panels_;
   Array<T> dense_panels_;
+  std::optional<ShortPanels> short_panels_;
   Array<T> dense_inverse_;
   Array<T> contributions_;
   Array<T> x_;  // by position, then the subtrees' spill

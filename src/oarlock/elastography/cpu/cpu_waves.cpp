@@ -3,16 +3,18 @@
 namespace oarlock::elastography {
 
 CpuWaves::OfScan::OfScan(const Discretization& discretization, const Region& region,
-                         const Coefficients& coefficients)
-    : system(discretization, region, coefficients, Team(1)),
+                         const Coefficients& coefficients, sparse::Storage storage)
+    : system(discretization, region, coefficients, Team(1), storage),
       map(discretization.form, coefficients.log_frequency, region.box().size()),
       moduli(std::size_t(region.box().size()) * discretization.form.moduli()) {}
 
 CpuWaves::CpuWaves(const ZoneProblem& problem, const Discretization& discretization,
                    const Region& region, CpuVectors& vectors)
     : problem_(problem), vectors_(vectors) {
+  const auto storage =
+      problem.has_short_factors != 0 ? sparse::Storage::kShort : sparse::Storage::kFull;
   for (Index scan = 0; scan < problem.scans; ++scan) {
-    scans_.emplace_back(discretization, region, problem.coefficients[scan]);
+    scans_.emplace_back(discretization, region, problem.coefficients[scan], storage);
   }
   of_moduli_.resize(scans_[0].moduli.size());
 }

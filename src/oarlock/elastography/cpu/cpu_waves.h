@@ -26,7 +26,7 @@ class CpuWaves final : public ZoneWaves {
  private:
   struct OfScan {
     OfScan(const Discretization& discretization, const Region& region,
-           const Coefficients& coefficients);
+           const Coefficients& coefficients, sparse::Storage storage);
 
     WaveSystem system;
     MaterialMap map;

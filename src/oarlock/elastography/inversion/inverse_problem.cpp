@@ -35,6 +35,9 @@ ZoneProblem zone_problem_of(const InverseProblem& problem) {
   for (const Measurement& scan : problem.measurements) {
     zones.coefficients[zones.scans++] = scan.coefficients;
   }
+  for (const Stage& stage : problem.plan.zones().stages) {
+    if (stage.gauss_newton > 0) zones.has_short_factors = 1;
+  }
   const Index exponent = zones.form.exponent_field;
   const auto is_at_another_frequency = [&](const Measurement& scan) {
     return scan.coefficients.log_frequency != zones.coefficients[0].log_frequency;

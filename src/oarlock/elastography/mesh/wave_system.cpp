@@ -12,13 +12,13 @@ void conjugate(PointValues& values) {
 }  // namespace
 
 WaveSystem::WaveSystem(const Discretization& discretization, const Region& region,
-                       const Coefficients& coefficients, Team team)
+                       const Coefficients& coefficients, Team team, sparse::Storage storage)
     : discretization_(discretization),
       region_(region),
       coefficients_(coefficients),
       width_(discretization.element->unknowns_per_node()),
       values_(discretization.analysis.pattern().value_count()),
-      factors_(discretization.analysis.plan(), team),
+      factors_(discretization.analysis.plan(), team, storage),
       moduli_(std::size_t(region.max_groups()) * discretization.form.moduli()),
       directors_(std::size_t(region.max_groups()) * discretization.form.director_numbers()),
       strains_(region.max_groups()),

@@ -16,7 +16,8 @@ class WaveSystem {
  public:
   /// It keeps both references. The region may be placed anew between uses.
   WaveSystem(const Discretization& discretization, const Region& region,
-             const Coefficients& coefficients, Team team);
+             const Coefficients& coefficients, Team team,
+             sparse::Storage storage = sparse::Storage::kFull);
 
   /// Both are side by side for each node, and hold throughout its voxel, so that they can jump
   /// between two. Each Gauss point lies in the voxel of one node. The factors stay those of the

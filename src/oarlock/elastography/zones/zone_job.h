@@ -16,6 +16,8 @@ struct ZoneProblem {
   ModelForm form;
   Index scans = 0;
   std::array<Coefficients, kMaxScans> coefficients{};
+  /// 1 if a factorization serves dozens of solves, so that it pays to keep it in 16 bits.
+  Index has_short_factors = 0;
 
   /// The numbers in a vector of fields, and in one scan's motion.
   Index material_size() const { return form.fields * box.size(); }
