@@ -16,7 +16,7 @@ from oarlock.optimize import Solution, grid
 _SCENARIOS = 100
 _LARGEST_CASE = 25_000  # buses
 _SAME_OBJECTIVE = 1e-5
-_SAME_WHEN_TIGHT = "of them only with MATPOWER at a tolerance of 1e-9"
+_SAME_WHEN_TIGHT = "of them only with MATPOWER at a tighter tolerance"
 _MOST_ITERATIONS = 1000
 _TEST_CASES = ("lib/t/t_case*.m", "lib/t/t_*_case.m", "most/lib/t/t_case*.m", "most/*/ex_case*.m")
 
@@ -103,8 +103,11 @@ def _verdict(path: Path, answer: matpower_peer.Answer) -> str:
     if _is_same(solution.objective, answer.objective):
         return "same"
     # At its default tolerance, MATPOWER can stop short of its own optimum.
-    closer = matpower_peer.answers([path], "tight")[path].objective
-    print(f"  {path.stem}: MATPOWER at a tolerance of 1e-9 {closer}", file=sys.stderr)
+    for digits in (9, 8, 7):
+        closer = matpower_peer.answers([path], answer.from_case, digits)[path].objective
+        print(f"  {path.stem}: MATPOWER at a tolerance of 1e-{digits} {closer}", file=sys.stderr)
+        if closer is not None:
+            break
     return _SAME_WHEN_TIGHT if _is_same(solution.objective, closer) else "different"
 
 
@@ -112,7 +115,7 @@ def _measure_cases(work: str, cases: list[Path], least_share: float) -> Result:
     answers = matpower_peer.answers(sorted(cases, key=lambda case: case.stat().st_size))
     # Where its own start fails, MATPOWER gets a second try from the state that the case holds.
     unsolved = [case for case, answer in answers.items() if answer.objective is None]
-    answers |= matpower_peer.answers(unsolved, "from-case")
+    answers |= matpower_peer.answers(unsolved, from_case=True)
     verdicts = {case: _verdict(case, answer) for case, answer in answers.items()}
     counts = Counter(verdicts.values())
     same = counts.pop("same", 0) + counts[_SAME_WHEN_TIGHT]

@@ -44,18 +44,14 @@ for file = strsplit(getenv('CASE_FILES'), pathsep)
   fprintf(stderr, '  MATPOWER took %.0f s for %s\\n', toc(started), name);
 end
 """
-# The options of runopf that differ from its defaults.
-SETTINGS = {
-    "default": "",
-    "from-case": "opf.start=2",
-    "tight": "mips.feastol=1e-9,mips.gradtol=1e-9,mips.comptol=1e-9,mips.costtol=1e-9",
-}
+_TOLERANCES = ("feastol", "gradtol", "comptol", "costtol")
 
 
 @dataclass
 class Answer:
     objective: float | None  # None where MATPOWER stops with an error or does not converge
     mat_file: Path  # the case as MATPOWER loaded it
+    from_case: bool
 
 
 def home() -> Path:
@@ -66,20 +62,25 @@ def _run_octave(cases: Sequence[Path], folder: Path, settings: str) -> None:
     if not (program := shutil.which("octave-cli")):
         raise NotMeasurableError("Octave is not installed")
     variables = {"MATPOWER_HOME": str(home()), "CASE_FILES": os.pathsep.join(map(str, cases))}
-    variables["SETTINGS"] = SETTINGS[settings]
+    variables["SETTINGS"] = settings
     command = [program, "--norc", "--no-history", "--quiet", "--eval", _SCRIPT]
     subprocess.run(command, cwd=folder, env=os.environ | variables, check=True)
 
 
-def answers(cases: Sequence[Path], settings: str = "default") -> dict[Path, Answer]:
-    """What ``runopf`` finds under one of the `SETTINGS`."""
-    folder = _BUILD / f"matpower-{importlib.metadata.version('matpower')}" / settings
+def answers(
+    cases: Sequence[Path], from_case: bool = False, digits: int | None = None
+) -> dict[Path, Answer]:
+    """What ``runopf`` finds, from its own start or the case's state, to 6 digits or to others."""
+    settings = ["opf.start=2"] if from_case else []
+    settings += [f"mips.{name}=1e-{digits}" for name in _TOLERANCES if digits]
+    name = ("from-case" if from_case else "default") + (f"-{digits}" if digits else "")
+    folder = _BUILD / f"matpower-{importlib.metadata.version('matpower')}" / name
     folder.mkdir(parents=True, exist_ok=True)
     if missing := [case for case in cases if not (folder / f"{case.stem}.json").exists()]:
-        _run_octave(missing, folder, settings)
+        _run_octave(missing, folder, ",".join(settings))
     found = {}
     for case in cases:
         kept = json.loads((folder / f"{case.stem}.json").read_text())
         objective = kept["objective"] if kept["solved"] else None
-        found[case] = Answer(objective, folder / f"{case.stem}.mat")
+        found[case] = Answer(objective, folder / f"{case.stem}.mat", from_case)
     return found
