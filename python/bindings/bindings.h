@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace oarlock::python {
@@ -23,14 +24,21 @@ std::span<const T> span_of(const InputArray<T>& array) {
   return {array.data(), array.size()};
 }
 
+/// Hands the values to Python. They stay at the address that is returned, which is never null, for
+/// as long as the capsule lives.
+template <class T>
+std::pair<T*, nb::capsule> hand_over(std::vector<T> values) {
+  values.reserve(1);
+  auto owned = std::make_unique<std::vector<T>>(std::move(values));
+  T* const data = owned->data();
+  return {data, nb::capsule(owned.release(), [](void* vector) noexcept {
+            delete static_cast<std::vector<T>*>(vector);
+          })};
+}
+
 /// A NumPy array that owns a copy of the values.
 inline OutputArray to_numpy(std::span<const double> values) {
-  auto copy = std::make_unique<std::vector<double>>(std::max<std::size_t>(values.size(), 1));
-  std::copy(values.begin(), values.end(), copy->begin());
-  double* const data = copy->data();
-  const nb::capsule owner(copy.release(), [](void* vector) noexcept {
-    delete static_cast<std::vector<double>*>(vector);
-  });
+  const auto [data, owner] = hand_over(std::vector(values.begin(), values.end()));
   return {data, {values.size()}, owner};
 }
 

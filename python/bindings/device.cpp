@@ -37,7 +37,6 @@ void bind_device_class(nb::module_& module) {
       .def("name", &Device::name, Unlocked())
       .def("type", &Device::type)
       .def("index", &Device::index)
-      .def("is_cpu", &Device::is_cpu)
       .def("is_automatic", &Device::is_automatic)
       .def("has_double", &Device::has_double)
       .def("processor", [](const Device& self) { return self.backend().info().name; })

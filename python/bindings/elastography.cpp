@@ -21,12 +21,9 @@ using namespace nb::literals;
 using ComplexArray = nb::ndarray<nb::numpy, Complex, nb::ndim<1>>;
 
 ComplexArray complex_array(std::vector<Complex> values) {
-  auto owned = std::make_unique<std::vector<Complex>>(std::move(values));
-  const std::span<Complex> view(*owned);
-  const nb::capsule owner(owned.release(), [](void* vector) noexcept {
-    delete static_cast<std::vector<Complex>*>(vector);
-  });
-  return {view.data(), {view.size()}, owner};
+  const std::size_t size = values.size();
+  const auto [data, owner] = hand_over(std::move(values));
+  return {data, {size}, owner};
 }
 
 Inversion invert_arrays(const Grid& grid, const std::vector<InputArray<Complex>>& displacements,

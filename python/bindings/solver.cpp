@@ -180,14 +180,10 @@ Triplets triplets_of(std::vector<optimize::Model::Entry> found) {
   std::vector<double> values(count);
   std::ranges::transform(found, values.begin(), &optimize::Model::Entry::value);
   found.resize(count + 1);  // so that an empty matrix has an address too
-  auto entries = std::make_unique<std::vector<optimize::Model::Entry>>(std::move(found));
-  optimize::Model::Entry& first = entries->front();
-  const nb::capsule owner(entries.release(), [](void* vector) noexcept {
-    delete static_cast<std::vector<optimize::Model::Entry>*>(vector);
-  });
+  const auto [first, owner] = hand_over(std::move(found));
   constexpr std::int64_t kStride = sizeof(optimize::Model::Entry) / alignof(int);
-  return {to_numpy(values), IndexArray(&first.row, {count}, owner, {kStride}),
-          IndexArray(&first.column, {count}, owner, {kStride})};
+  return {to_numpy(values), IndexArray(&first->row, {count}, owner, {kStride}),
+          IndexArray(&first->column, {count}, owner, {kStride})};
 }
 
 Triplets jacobian_triplets(const optimize::Model& model, const InputArray<double>& x) {

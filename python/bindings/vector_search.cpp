@@ -44,11 +44,7 @@ Monitor monitor_of(const Progress& progress) {
 
 template <class T>
 Output<T> owning(std::vector<T> values, std::initializer_list<std::size_t> shape) {
-  values.reserve(1);
-  auto owned = std::make_unique<std::vector<T>>(std::move(values));
-  T* const data = owned->data();
-  const nb::capsule owner(
-      owned.release(), [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+  const auto [data, owner] = hand_over(std::move(values));
   return {data, shape, owner};
 }
 
