@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "oarlock/core/text.h"
+#include "oarlock/device/selection.h"
 #include "oarlock/optimize/formats/nl/builder.h"
 #include "oarlock/optimize/formats/nl/files.h"
 #include "settings.h"
@@ -50,6 +51,12 @@ Solution warm_start_of(const Problem& problem, const Model& model) {
   return start;
 }
 
+Device device_of(const Settings& settings) {
+  const Device device = settings.device ? Device(*settings.device) : default_device();
+  // The optimizer takes the CPU for auto, so it need not look for GPUs.
+  return device.is_automatic() ? Device("cpu") : device;
+}
+
 /// It may leave the problem in scaled variables.
 Solution solve(Problem& problem, const Settings& settings) {
   optimize::SolveOptions options = settings.solve;
@@ -60,9 +67,7 @@ Solution solve(Problem& problem, const Settings& settings) {
   }
   std::optional<UserScaling> scaling;
   if (options.nlp_scaling_method == "user-scaling") scaling.emplace(problem, options);
-  // The optimizer takes the CPU for auto, so it need not look for GPUs.
-  const Device device(lower_case(settings.device) == "auto" ? "cpu" : settings.device);
-  const Model model = build(problem, device).model;
+  const Model model = build(problem, device_of(settings)).model;
   std::optional<Solution> start;
   if (settings.warm_start) options.warm_start = &start.emplace(warm_start_of(problem, model));
   Solution solution = model.solve(options);
@@ -124,10 +129,10 @@ int main(int count, char** arguments) {
   try {
     return oarlock::nl_app::answer({arguments + 1, arguments + count});
   } catch (const std::filesystem::filesystem_error& error) {
-    std::fprintf(stderr, "oarlock-nl: %s: %s\n", error.path1().string().c_str(),
+    std::fprintf(stderr, "oarlock-nl: error: %s: %s\n", error.path1().string().c_str(),
                  error.code().message().c_str());
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "oarlock-nl: %s\n", error.what());
+    std::fprintf(stderr, "oarlock-nl: error: %s\n", error.what());
   }
   return oarlock::nl_app::kBadInput;
 }

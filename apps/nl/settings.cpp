@@ -63,7 +63,7 @@ struct Option {
 
 /// Besides the solver's.
 constexpr std::array kOptions = std::to_array<Option>({
-    {"device", set_device, "auto, cpu, serial, or a GPU such as cuda or opencl:1 (auto)"},
+    {"device", set_device, "cpu, serial, or a GPU such as cuda (OARLOCK_DEVICE, or else cpu)"},
     {"maxit", set_most_iterations, "the same as max_iter"},
     {"option_file_name", pass_over, "the file of options (ipopt.opt)"},
     {"outlev", set_print_level, "the same as print_level"},

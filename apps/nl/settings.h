@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,7 +16,8 @@ struct Settings {
   /// Empty if no answer is to be written.
   std::filesystem::path answer;
   optimize::SolveOptions solve;
-  std::string device = "auto";
+  /// None for the process's device.
+  std::optional<std::string> device;
   /// Whether to start from the file's dual values and its suffixes ipopt_zL_in and ipopt_zU_in.
   bool warm_start = false;
   /// A sentence for each option that is ignored.

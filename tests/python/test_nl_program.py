@@ -59,6 +59,14 @@ def test_the_command_line_overrides_the_environment_and_that_the_file(code_of, t
     assert code_of(hs071(), oarlock_options='option_file_name="my file"') == 0
 
 
+def test_the_default_device_is_that_of_the_environment(code_of):
+    assert code_of(hs071(), "device=cpu", OARLOCK_DEVICE="abacus") == 0
+    assert "running on serial" in run("stub", OARLOCK_DEVICE="serial").stdout
+    refused = run("stub", OARLOCK_DEVICE="abacus")
+    assert refused.returncode == 2
+    assert refused.stderr.startswith("oarlock-nl: error: OARLOCK_DEVICE: ")
+
+
 def test_ignored_options_warn_and_bad_ones_fail(tmp_path):
     (tmp_path / "stub.nl").write_bytes(hs071().encode())
     finished = run("stub.nl", "linear_solver=ma57", "ma57_pivtol=0.1", "print_level=0")
