@@ -1,5 +1,7 @@
 """Matrices, wrappers, the iteration callback, and what a failure reports."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -217,3 +219,11 @@ for name in set(exa.backends()) - {"cpu", "serial"}:
 
 def test_a_success_has_no_faulty_rows():
     assert tracking(exa.Core()).solve(print_level=0).faulty_rows == ()
+
+
+def test_without_scipy_a_matrix_names_the_extra_to_install(monkeypatch):
+    core = exa.Core()
+    core.add_obj(core.add_var(1)[0] ** 2)
+    monkeypatch.setitem(sys.modules, "scipy", None)
+    with pytest.raises(ImportError, match=r"pip install 'oarlock\[optimize\]'"):
+        core.build().hessian([1])

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from oarlock._extras import require_extra
 from oarlock.optimize._arrays import Floats
 
 # The values, the rows and the columns.
@@ -13,6 +14,7 @@ Triplets: TypeAlias = tuple[Floats, NDArray[np.int32], NDArray[np.int32]]
 
 def sparse_array(triplets: Triplets, shape: tuple[int, int]) -> Any:
     """Entries that happen to be zero are kept, so the structure is the same at every point."""
+    require_extra("optimize", "scipy")
     import scipy.sparse
 
     values, rows, columns = triplets
