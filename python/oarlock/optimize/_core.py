@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import math
-import numbers
 import operator
 from collections.abc import Iterable
 from typing import Any, TypeVar, overload
@@ -12,11 +11,12 @@ from typing import Any, TypeVar, overload
 from numpy.typing import ArrayLike
 
 from oarlock import Device, _native
+from oarlock.optimize._arguments import axes_of, body_and_set, elements_for, expr_over, rows_of
 from oarlock.optimize._assembly import Assembly
 from oarlock.optimize._backends import ModelError, device_for
 from oarlock.optimize._blocks import Block, Constraint, Handle
 from oarlock.optimize._expression import Expression
-from oarlock.optimize._index_sets import Elements, Product, elements_of
+from oarlock.optimize._index_sets import Elements, elements_of
 from oarlock.optimize._model import Model
 from oarlock.optimize._names import Named
 from oarlock.optimize._node import Node, to_expr
@@ -28,51 +28,6 @@ from oarlock.optimize._tags import EachScenario, Tag
 from oarlock.optimize._tracing import call_body, source_of
 
 _Added = TypeVar("_Added")
-
-
-def _axes_of(dims: tuple[Any, ...], caller: str) -> list[range]:
-    if not dims or not all(isinstance(dim, (numbers.Integral, range)) for dim in dims):
-        raise TypeError(f"{caller} takes one integer or range per dimension, got {dims}")
-    axes = [dim if isinstance(dim, range) else range(dim) for dim in dims]
-    for dim, axis in zip(dims, axes, strict=True):
-        if axis.step != 1:
-            raise TypeError(f"{caller}: a dimension cannot have a step, got {dim}")
-        if axis is not dim and dim < 0:
-            raise ValueError(f"{caller}: a dimension cannot be negative, got {dim}")
-    return axes
-
-
-def _elements_for(body: Any, over: Any) -> Elements:
-    if over is None:
-        over = source_of(body) if inspect.isgenerator(body) else range(1)
-    return elements_of(over)
-
-
-def _expr_over(body: Any, elements: Elements) -> _native.Expr:
-    """The body of an empty set is not called, since an empty table has no fields to read."""
-    return to_expr(0 if elements.is_empty else call_body(body, elements.element))
-
-
-def _body_and_set(arguments: tuple[Any, ...], over: Any) -> tuple[Any, Elements]:
-    if not arguments or len(arguments) > 2 or (len(arguments) == 2 and over is not None):
-        raise TypeError("add_con takes a body and one index set")
-    if len(arguments) == 2:
-        over = arguments[1]
-    if over is None and callable(arguments[0]):
-        raise TypeError("add_con: a function needs its index set, as `over=`")
-    return arguments[0], _elements_for(arguments[0], over)
-
-
-def _rows_of(arguments: tuple[Any, ...], over: Any) -> tuple[Any, Elements]:
-    """The body and the set of new rows. Dimensions alone give rows with no terms."""
-    if over is not None or not arguments:
-        return _body_and_set(arguments, over)
-    if len(arguments) == 1 and isinstance(arguments[0], Arg):
-        return 0, elements_of(SRange(0, arguments[0]))
-    if not isinstance(arguments[0], (numbers.Integral, range)):
-        return _body_and_set(arguments, over)
-    axes = _axes_of(arguments, "add_con")
-    return 0, elements_of(Product(*axes) if len(axes) > 1 else axes[0])
 
 
 class Core(Named):
@@ -158,12 +113,12 @@ class Core(Named):
             source = source_of(dims[0])
             if not isinstance(source, range):
                 raise TypeError("add_var: a defining generator needs a range index set")
-            definition = Node(_expr_over(dims[0], elements_of(source)))
+            definition = Node(expr_over(dims[0], elements_of(source)))
             dims = (source,)
         if is_second_stage:
-            dims = (self._nscen * math.prod(map(len, _axes_of(dims, "add_var"))),)
+            dims = (self._nscen * math.prod(map(len, axes_of(dims, "add_var"))),)
         is_placeholder = len(dims) == 1 and isinstance(dims[0], Arg)
-        axes = dims[0] if is_placeholder else _axes_of(dims, "add_var")
+        axes = dims[0] if is_placeholder else axes_of(dims, "add_var")
         block = self._builder.add_var(axes, start, lvar, uvar, label)
         self._variables.add(block)
         if is_second_stage:
@@ -189,8 +144,8 @@ class Core(Named):
             self._builder.add_oracle(f, (), ())
             self._remember(name, f)
             return self
-        elements = _elements_for(f, over)
-        expr = _expr_over(f, elements)
+        elements = elements_for(f, over)
+        expr = expr_over(f, elements)
         self._builder.add_obj(expr, elements.native)
         self._remember(name, Node(expr))
         return self
@@ -233,12 +188,12 @@ class Core(Named):
             return self._remember(name, self._add_oracle_rows(args[0], label))
         is_second_stage, args = self._stage_of(args)
         if args and isinstance(args[0], Constraint):
-            self._add_terms(args[0], *_body_and_set(args[1:], over))
+            self._add_terms(args[0], *body_and_set(args[1:], over))
             return self._remember(name, args[0])
-        body, elements = _rows_of(args, over)
+        body, elements = rows_of(args, over)
         if is_second_stage:
             self._require_equal_runs(elements)
-        rows = self._builder.add_con(_expr_over(body, elements), elements.native, lcon, ucon, label)
+        rows = self._builder.add_con(expr_over(body, elements), elements.native, lcon, ucon, label)
         if is_second_stage:
             self._second_stage.append(rows)
         return self._remember(name, rows)

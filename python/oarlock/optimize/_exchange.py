@@ -6,11 +6,12 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock import Device, _native
 from oarlock._arrays import DLPACK_CPU, DeviceArray, Element, wrap
-from oarlock._transfer import view_interface
-from oarlock.optimize._arrays import require_arrangement
+from oarlock._transfer import view_interface, view_on_device
+from oarlock.optimize._arrays import Floats, as_floats, require_arrangement, storage_order
 
 _DOUBLE = Element("float", 64)
 _FLOAT = Element("float", 32)
@@ -49,7 +50,7 @@ def device_vector(device: Device, memory: _native.Memory, size: int) -> DeviceAr
     return wrap(device, memory, _DOUBLE, (size,))
 
 
-def flat_on(
+def _flat_on(
     device: Device, array: DeviceArray, shape: tuple[int, ...] | None, what: str
 ) -> DeviceArray | None:
     """The array as a vector of doubles on a model's GPU, or None if it must pass the host.
@@ -79,3 +80,16 @@ def flat_on(
     memory = array._memory
     gather = memory.gather_doubles if array._element == _DOUBLE else memory.gather_floats
     return device_vector(device, gather(before, span, axes[::-1] if shape is None else axes), size)
+
+
+def flat_for(
+    device: Device, values: ArrayLike, shape: tuple[int, ...] | None, what: str
+) -> Floats | DeviceArray:
+    """In storage order, and on the model's GPU if it is there already."""
+    if (view := view_on_device(values, device)) is not None:
+        if (flat := _flat_on(device, view, shape, what)) is not None:
+            return flat
+        values = view
+    if shape is None:
+        return as_floats(values, what).ravel()
+    return storage_order(values, shape, what)

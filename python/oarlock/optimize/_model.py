@@ -13,15 +13,16 @@ from numpy.typing import ArrayLike
 from oarlock import Device, DeviceArray, _native
 from oarlock._native import Field
 from oarlock._transfer import view_on_device
-from oarlock.optimize._arrays import Floats, as_floats, storage_order
+from oarlock.optimize._arrays import Floats, storage_order
 from oarlock.optimize._blocks import Block, Constraint, Handle, located
-from oarlock.optimize._exchange import device_vector, flat_on
+from oarlock.optimize._exchange import device_vector, flat_for
 from oarlock.optimize._matrices import sparse_array, with_upper_triangle
 from oarlock.optimize._names import Named
 from oarlock.optimize._options import asks_for_warm_start, native_options, solver_named
 from oarlock.optimize._oracles import Oracle, VectorNonlinearOracle
 from oarlock.optimize._reports import DerivativeMismatch, Iteration
 from oarlock.optimize._solution import Solution
+from oarlock.optimize._solving import earlier_solution, observer, print_line
 from oarlock.optimize._timings import Timings
 
 if TYPE_CHECKING:
@@ -33,25 +34,6 @@ Rows: TypeAlias = Constraint | VectorNonlinearOracle
 
 def _start_field(handle: Block | Rows) -> Field:
     return Field.START if isinstance(handle, Block) else Field.MULTIPLIER_START
-
-
-def _observer(
-    callback: Callable[[Iteration], bool | None] | None,
-) -> Callable[[_native.IterationReport], bool] | None:
-    if callback is None:
-        return None
-    if not callable(callback):
-        raise TypeError(f"callback must be a function, got {callback!r}")
-
-    def goes_on(report: _native.IterationReport) -> bool:
-        answer = callback(Iteration._of(report))
-        return not isinstance(answer, (bool, np.bool_)) or bool(answer)
-
-    return goes_on
-
-
-def _print_line(line: str) -> None:
-    print(line, flush=True)
 
 
 class Model(Named):
@@ -122,9 +104,9 @@ class Model(Named):
         name = solver_named(solver, on_gpu=self._device.backend != "cpu")
         if asks_for_warm_start(options.pop("warm_start_init_point", "no")) and warm_start is None:
             warm_start = {}
-        found = self._model.solve(
-            native_options(options), self._earlier(warm_start), _print_line, _observer(callback)
-        )
+        settings = native_options(options)
+        earlier = earlier_solution(warm_start, self._model, self._last)
+        found = self._model.solve(settings, earlier, print_line, observer(callback))
         for timings in self._timings:
             timings.add_solve(found)
         solution = Solution(found, name, self._device, self._stand_ins)
@@ -300,26 +282,6 @@ class Model(Named):
     def __repr__(self) -> str:
         return f"<Model nvar={self.nvar} ncon={self.ncon} nnzj={self.nnzj} nnzh={self.nnzh}>"
 
-    def _earlier(self, warm_start: object) -> _native.Solution | None:
-        if isinstance(warm_start, bool | np.bool_):
-            warm_start = self._last if warm_start else None
-        if warm_start is None:
-            return None
-        if isinstance(warm_start, Solution):
-            return warm_start._settled()
-        if not isinstance(warm_start, Mapping):
-            raise TypeError(f"warm_start must be a Solution, a mapping or True, got {warm_start!r}")
-        zeros = np.zeros(self.nvar)
-        vectors = {"x": self.x0, "y": self.y0, "z_L": zeros, "z_U": zeros}
-        for name, values in warm_start.items():
-            if name not in vectors:
-                raise ValueError(f"warm_start has the key {name!r}; available: {list(vectors)}")
-            size = len(vectors[name])
-            vectors[name] = storage_order(values, (size,), name)
-            if len(vectors[name]) != size:
-                raise ValueError(f"{name}: expected {size} elements, got {len(vectors[name])}")
-        return _native.Solution.of_vectors(*vectors.values())
-
     @contextlib.contextmanager
     def _timed(self, evaluation: str) -> Iterator[None]:
         started = time.perf_counter()
@@ -335,24 +297,12 @@ class Model(Named):
     def _set(self, field: Field, given: Block | Rows, values: ArrayLike) -> Model:
         handle = located(given, Handle, self._stand_ins)
         shape = None if field == Field.PARAMETER else handle.shape  # row by row, as in add_par
-        flat = self._flat(values, shape, "values")
+        flat = flat_for(self._device, values, shape, "values")
         if isinstance(flat, DeviceArray):
             self._model.set_on_device(field, handle._handle, flat._memory, len(flat))
         else:
             self._model.set(field, handle._handle, flat)
         return self
-
-    def _flat(
-        self, values: ArrayLike, shape: tuple[int, ...] | None, what: str
-    ) -> Floats | DeviceArray:
-        """In storage order, and on the model's GPU if it is there already."""
-        if (view := view_on_device(values, self._device)) is not None:
-            if (flat := flat_on(self._device, view, shape, what)) is not None:
-                return flat
-            values = view
-        if shape is None:
-            return as_floats(values, what).ravel()
-        return storage_order(values, shape, what)
 
     def _number(
         self,
@@ -360,7 +310,7 @@ class Model(Named):
         on_device: Callable[[_native.Memory, int], float],
         x: ArrayLike,
     ) -> float:
-        flat = self._flat(x, (self.nvar,), "x")
+        flat = flat_for(self._device, x, (self.nvar,), "x")
         return (
             on_device(flat._memory, len(flat)) if isinstance(flat, DeviceArray) else on_host(flat)
         )
@@ -375,7 +325,7 @@ class Model(Named):
         if self._answers_on_host:
             return on_host(storage_order(x, (self.nvar,), "x"))
         view = view_on_device(x, self._device)
-        flat = self._flat(x if view is None else view, (self.nvar,), "x")
+        flat = flat_for(self._device, x if view is None else view, (self.nvar,), "x")
         if isinstance(flat, DeviceArray):
             return device_vector(self._device, on_device(flat._memory, len(flat)), size)
         return on_host(flat) if view is None else view.device.put(on_host(flat))
