@@ -4,7 +4,7 @@ import importlib.util
 
 _PACKAGES = {
     "cluster": ("dask", "distributed"),
-    "elastography": ("h5py", "jinja2", "matplotlib", "nibabel", "rich", "scipy"),
+    "elastography": ("h5py", "jinja2", "matplotlib", "nibabel", "scipy"),
     "optimize": ("h5py", "scipy"),
     "serve": ("duckdb", "mcp", "pyarrow", "sqlglot"),
     "vectors": ("pyarrow", "scipy", "sklearn"),

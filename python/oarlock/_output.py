@@ -56,6 +56,11 @@ def require_writable(path: Path, source: Path) -> None:
         raise ValueError(f"{path}: the output would replace the input")
 
 
+def require_absent(path: Path) -> None:
+    if path.exists() and not _is_stream(path):
+        raise FileExistsError(errno.EEXIST, "it exists; --overwrite replaces it", str(path))
+
+
 def replace_file(path: Path, content: str | bytes) -> None:
     """Writes a file so that a reader finds either the old content or all of the new."""
     data = content.encode() if isinstance(content, str) else content

@@ -9,13 +9,19 @@ import oarlock
 from oarlock._extras import MissingExtraError
 from oarlock._output import describe_error
 from oarlock.cli import _devices, _exit, _index, _invert, _phantom, _prepare, _serve, _solve, _study
+from oarlock.cli._messages import plain_warnings, print_error
 
 __all__ = ["main"]
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Runs one command and returns its exit status."""
-    parser = argparse.ArgumentParser(prog="oarlock", description="Fast numerical solvers.")
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="oarlock",
+        description="Nonlinear optimization (solve), MR elastography (prepare, invert, study,"
+        " phantom) and vector search (index, serve, mcp), on the CPU or a GPU.",
+        epilog="oarlock COMMAND --help lists a command's options.",
+        allow_abbrev=False,
+    )
     parser.add_argument("--version", action="version", version=f"oarlock {oarlock.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     _devices.add_command(commands)
@@ -26,9 +32,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _serve.add_command(commands)
     _solve.add_command(commands)
     _study.add_command(commands)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status."""
+    options = _parser().parse_args(arguments)
     try:
-        status: int = options.run(options)
+        with plain_warnings():
+            status: int = options.run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         print("oarlock: interrupted", file=sys.stderr)
@@ -38,9 +50,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _exit.BROKEN_PIPE
     except MemoryError:
-        print("oarlock: error: out of memory", file=sys.stderr)
+        print_error("out of memory")
         return _exit.NOT_SOLVED
     except (OSError, ValueError, MissingExtraError, oarlock.DeviceError) as error:
-        print(f"oarlock: error: {describe_error(error)}", file=sys.stderr)
+        print_error(describe_error(error))
         return _exit.BAD_INPUT
     return status

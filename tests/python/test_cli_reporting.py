@@ -1,0 +1,89 @@
+"""The progress and the warnings that all commands share."""
+
+import io
+import math
+import sys
+import warnings
+
+import pytest
+
+from oarlock.cli import _devices, main
+from oarlock.cli._progress import showing_stages
+
+
+class Terminal(io.TextIOWrapper):
+    def __init__(self, encoding):
+        super().__init__(io.BytesIO(), encoding, newline="", write_through=True)
+
+    def isatty(self):
+        return True
+
+    def screen(self):
+        """The lines that a person would see now."""
+        lines = []
+        for written in self.buffer.getvalue().decode(self.encoding).split("\n"):
+            line = ""
+            for part in written.split("\r"):
+                line = part + line[len(part) :]
+            lines.append(line.rstrip())
+        return lines
+
+
+def logged(capsys, *reports):
+    clock = [0.0]
+    with showing_stages(lambda: clock[0]) as report:
+        for clock[0], step, fraction in reports:
+            report(step, fraction)
+    return capsys.readouterr().err.splitlines()
+
+
+def test_a_log_gets_each_tenth_with_the_time_left_of_its_own_step(capsys):
+    coding = [(second, "coding", second / 40) for second in range(9)]
+    assert logged(capsys, *coding, (9, "linking", 0), (12, "linking", 0.5), (15, "linking", 1)) == [
+        "coding   0%, estimating the time left",
+        "coding  10%, 0:36 left",
+        "coding  20%, 0:32 left",
+        "linking   0%, estimating the time left",
+        "linking  50%, 0:03 left",
+        "linking 100%, done in 0:06",
+    ]
+
+
+def test_a_quick_step_logs_only_its_ends_and_a_slow_one_its_hundredths(capsys):
+    quick = [(k / 1000, "coding", min(k / 100, 1)) for k in range(110)]
+    assert len(logged(capsys, *quick)) == 2
+    slow = [(20 * k, "coding", k / 128) for k in (0, 2, 3)]
+    assert [line.split()[1] for line in logged(capsys, *slow)] == ["0%,", "1%,", "2%,"]
+
+
+def test_a_step_may_have_no_work_or_come_again(capsys):
+    lines = logged(capsys, (0, "reading", math.nan), (1, "reading", 1), (2, "reading", 0.5))
+    assert [line.split()[1] for line in lines] == ["0%,", "100%,", "50%,"]
+
+
+@pytest.mark.parametrize(("encoding", "full", "empty"), [("utf-8", "━", "·"), ("ascii", "#", ".")])
+def test_a_terminal_gets_one_bar_that_makes_room_for_other_text(monkeypatch, encoding, full, empty):
+    terminal, clock = Terminal(encoding), [0.0]
+    monkeypatch.setattr(sys, "stderr", terminal)
+    with showing_stages(lambda: clock[0]) as report:
+        report("coding", 0)
+        clock[0] = 30
+        report("coding", 0.25)
+        assert terminal.screen() == [f"coding {full * 6}{empty * 18}  25% 1:30 left"]
+        print("a warning", file=sys.stderr)
+        report("coding", 1)
+        report("a step with a very long name " * 4, 0)
+        assert len(terminal.screen()[-1]) < 80
+    assert terminal.screen() == ["a warning", f"coding {full * 24} 100% done in 0:30", ""]
+    assert sys.stderr is terminal
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_warning_from_the_library_is_one_plain_line(monkeypatch, capsys):
+    def survey():
+        warnings.warn("a GPU was passed over", RuntimeWarning, stacklevel=1)
+        return [], []
+
+    monkeypatch.setattr(_devices, "_survey", survey)
+    assert main(["devices", "--json"]) == 0
+    assert capsys.readouterr().err == "oarlock: warning: a GPU was passed over\n"
