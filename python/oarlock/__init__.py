@@ -20,6 +20,10 @@ __version__: str = _native.version
 
 ComputeContext = Device
 
+# Tracebacks and pickles then hold the public names, and not those of modules that may move.
+Device.__module__ = Device.put.__module__ = DeviceArray.__module__ = __name__
+DeviceError.__module__ = __name__
+
 __all__ = [
     "ComputeContext",
     "Device",

@@ -7,6 +7,8 @@ from oarlock import Device, DeviceError, _native, backends
 class ModelError(Exception):
     """A model cannot be built or run as asked."""
 
+    __module__ = "oarlock.optimize"  # for tracebacks and pickles
+
 
 def install_backend(name: str) -> None:
     """`oarlock.install_backend`, which here fails with `ModelError`."""
