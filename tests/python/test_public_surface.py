@@ -4,6 +4,8 @@ import difflib
 import pickle
 import re
 
+import pytest
+
 import oarlock
 import oarlock.optimize as exa
 
@@ -37,3 +39,9 @@ def test_pickles_of_devices_arrays_and_errors_name_no_private_module():
         pickled = pickle.dumps(item)
         assert not re.search(rb"oarlock[.a-z]*\._", pickled)
         assert type(pickle.loads(pickled)) is type(item)
+
+
+@pytest.mark.parametrize("caught", [oarlock.DeviceError, exa.ModelError])
+def test_the_optimizers_missing_device_is_caught_as_either_kind_of_error(caught):
+    with pytest.raises(caught, match="'cuda:99' cannot be used"):
+        exa.Core("cuda:99")

@@ -10,12 +10,16 @@ class ModelError(Exception):
     __module__ = "oarlock.optimize"  # for tracebacks and pickles
 
 
+class DeviceModelError(ModelError, DeviceError):
+    """examodels' programs catch the first kind, and those of the other workloads the second."""
+
+
 def install_backend(name: str) -> None:
-    """`oarlock.install_backend`, which here fails with `ModelError`."""
+    """`oarlock.install_backend`, which here fails with an error that is a `ModelError` too."""
     try:
         oarlock.install_backend(name)
     except DeviceError as error:
-        raise ModelError(str(error)) from None
+        raise DeviceModelError(str(error)) from None
 
 
 def _with_remedy(reason: str, backend: str) -> str:
@@ -32,6 +36,4 @@ def device_for(backend: str | Device | None) -> _native.Device:
     try:
         return _native.Device("serial" if backend is None else str(backend))
     except DeviceError as error:
-        raise ModelError(_with_remedy(str(error), str(backend))) from None
-    except ValueError:
-        raise ValueError(f"unknown backend {backend!r}; choose from {backends()}") from None
+        raise DeviceModelError(_with_remedy(str(error), str(backend))) from None
