@@ -1,7 +1,8 @@
-"""The progress and the warnings that all commands share."""
+"""The devices, progress and warnings that all commands share."""
 
 import io
 import math
+import os
 import sys
 import warnings
 
@@ -87,3 +88,20 @@ def test_a_warning_from_the_library_is_one_plain_line(monkeypatch, capsys):
     monkeypatch.setattr(_devices, "_survey", survey)
     assert main(["devices", "--json"]) == 0
     assert capsys.readouterr().err == "oarlock: warning: a GPU was passed over\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "solve {examples}/four_bus.m",
+        "index build {examples}/colours.fvecs --out out",
+        "invert scan.nii --out out",
+        "study scan.nii --out out",
+    ],
+)
+def test_each_command_obeys_the_device_in_the_environment(python, root, tmp_path, command):
+    words = (word.format(examples=root / "examples") for word in command.split())
+    variables = os.environ | {"OARLOCK_DEVICE": "cuda:99"}
+    finished = python("-m", "oarlock", *words, env=variables, cwd=tmp_path)
+    assert finished.returncode == 2
+    assert finished.stderr.startswith("oarlock: error: OARLOCK_DEVICE: the device 'cuda:99'")

@@ -339,7 +339,7 @@ def test_the_time_left_allows_for_a_resumed_start():
 def test_without_the_extra_arrays_work_and_the_command_says_what_to_install(python, tmp_path):
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["h5py", "jinja2", "matplotlib", "nibabel", "rich", "scipy"]))
+sys.modules.update(dict.fromkeys(["h5py", "jinja2", "matplotlib", "nibabel", "scipy"]))
 from oarlock import cli, elastography
 elastography.invert(elastography.make_phantom((7, 7, 7)).scan, sweeps=1)
 sys.exit(cli.main(["invert", "scan.nii", "--out", "maps"]))

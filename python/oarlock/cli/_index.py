@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import errno
 import io
 import sys
 import time
@@ -12,9 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import oarlock
-from oarlock._output import blaming, replace_file, require_writable, to_json
+from oarlock._output import blaming, replace_file, require_absent, require_writable, to_json
 from oarlock.cli import _arguments, _exit
-from oarlock.cli._stages import showing_stages
+from oarlock.cli._messages import warn
+from oarlock.cli._progress import showing_stages
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -27,8 +27,7 @@ _FILES = "a .npy, .fvecs, .bvecs or Parquet file, or a folder of Parquet files"
 def _add_shared(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--column", metavar="NAME", help="Parquet's column of vectors (default: the only one)")
-    add("--device", metavar="D", help="cpu, auto or a GPU (default: OARLOCK_DEVICE, or else cpu)")
-    add("--threads", metavar="N", type=_arguments.thread_count, help="(default: all cores)")
+    _arguments.add_device(parser, takes_several=True)
     add("--overwrite", action="store_true", help="replace the output if it exists")
 
 
@@ -92,14 +91,16 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
 
 
 def _prepare(options: argparse.Namespace, *sources: Path) -> None:
-    if options.threads is not None:
-        oarlock.set_num_threads(options.threads)
+    _arguments.set_threads(options)
+    if options.device is not None and "," in options.device:
+        oarlock.set_gpu_device_pool(options.device)
+        options.device = None
     if options.out is None:
         return
     for source in sources:
         require_writable(options.out, source)
-    if options.out.is_file() and not options.overwrite:
-        raise OSError(errno.EEXIST, "exists; pass --overwrite to replace it", str(options.out))
+    if not options.overwrite:
+        require_absent(options.out)
 
 
 def _build_in_memory(options: argparse.Namespace) -> Index:
@@ -154,8 +155,7 @@ def _load(options: argparse.Namespace, device: str | None) -> Index:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         index = load(options.index, device, not options.no_verify, source=options.source)
-    for warning in caught:
-        print(f"oarlock: warning: {warning.message}", file=sys.stderr)
+    warn(warning.message for warning in caught)
     return index
 
 

@@ -91,19 +91,15 @@ def _add_regularizers(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_work(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the work").add_argument
+    group = parser.add_argument_group("the work")
+    add = group.add_argument
     add(
         "--schedule",
         choices=("gauss-newton", "classic"),
         help="classic is far slower, and is for comparing with older results",
     )
     add("--sweeps", metavar="N", type=int, help="passes over the tissue (default: the schedule's)")
-    add(
-        "--device",
-        metavar="D",
-        help="such as cpu, cuda or cuda:0,cuda:1 (default: auto, or each Dask worker's own)",
-    )
-    add("--threads", metavar="N", type=_arguments.thread_count, help="CPU threads (default: all)")
+    _arguments.add_device(group, "auto; each Dask worker has its own", takes_several=True)
     add("--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers fit the zones")
 
 
@@ -167,13 +163,14 @@ def fitting(options: argparse.Namespace) -> dict[str, Any]:
 @contextlib.contextmanager
 def processors(options: argparse.Namespace) -> Iterator[dict[str, Any]]:
     """The `device` and `client` of invert_exam. It fails now if they cannot be had."""
-    if options.threads is not None:
-        oarlock.set_num_threads(options.threads)
+    _arguments.set_threads(options)
     if options.scheduler is None:
         from oarlock.elastography._plan import native_devices
 
-        device = "auto" if options.device is None else options.device
+        device = _arguments.device_or_auto(options)
         native_devices(device)
+        if device is None:
+            oarlock.gpu_device()
         yield {"device": device, "client": None}
     else:
         require_extra("cluster")

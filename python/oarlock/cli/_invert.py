@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from oarlock._extras import require_extra
 from oarlock.cli import _arguments, _exit, _inversion_options
+from oarlock.cli._messages import warn
+from oarlock.cli._progress import showing_progress
 
 _SOURCES = {"file": "from the file", "data": "chosen from the waves", "user": "as asked"}
 _MOST_PRINTED_REGIONS = 20
@@ -53,11 +55,6 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     add("--overwrite", action="store_true", help="replace earlier results in DIR")
     _inversion_options.add_to(parser)
     parser.set_defaults(run=_run)
-
-
-def warn(messages: Iterable[str]) -> None:
-    for message in messages:
-        print(f"oarlock: warning: {message}", file=sys.stderr)
 
 
 def print_reading(record: Mapping[str, Any]) -> None:
@@ -134,8 +131,6 @@ def _invert_scans(
 def _run(options: argparse.Namespace) -> int:
     is_run_file = _is_run_file(options)
     require_extra("elastography")
-    from oarlock.cli._progress import showing_progress
-
     fitting = _inversion_options.fitting(options)
     early: list[str] = []
     try:

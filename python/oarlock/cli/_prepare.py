@@ -6,12 +6,11 @@ import argparse
 import shlex
 from pathlib import Path
 
-import oarlock
 from oarlock._extras import require_extra
 from oarlock.cli import _arguments, _exit
 from oarlock.cli._inversion_options import CONVENTIONS
-from oarlock.cli._invert import warn
-from oarlock.cli._stages import showing_stages
+from oarlock.cli._messages import warn
+from oarlock.cli._progress import showing_stages
 
 
 def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -37,7 +36,7 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     add("--frequency", metavar="HZ", type=float, required=True, help="of the vibration")
     add("--out", metavar="STEM", required=True, help="how each path starts, as in STEM_disp.nii.gz")
     add("--overwrite", action="store_true", help="replace files of the same names")
-    add("--threads", metavar="N", type=_arguments.thread_count, help="CPU threads (default: all)")
+    _arguments.add_threads(parser)
 
     add = parser.add_argument_group("in place of what is read or found").add_argument
     add("--series", metavar="N", type=int, nargs="+", default=[], help="DICOM series of phase")
@@ -72,8 +71,7 @@ def _run(options: argparse.Namespace) -> int:
     from oarlock.elastography import prepare
     from oarlock.elastography._scanner import account, preparation
 
-    if options.threads is not None:
-        oarlock.set_num_threads(options.threads)
+    _arguments.set_threads(options)
     inputs = [path for path in (*options.phase, options.magnitude, options.mask) if path]
     preparation.claim_paths(options.out, options.overwrite, inputs)
     with showing_stages() as on_progress:

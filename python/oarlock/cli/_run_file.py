@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from oarlock.cli import _arguments, _inversion_options, _invert
+from oarlock.cli._messages import warn
 from oarlock.elastography._run_files.job import Job
 from oarlock.elastography._run_files.run_file import load_inversion
 
@@ -25,7 +26,7 @@ def run(options: argparse.Namespace, common: Mapping[str, Any]) -> dict[str, Any
     for record in job.exam.inputs:
         _invert.print_reading(record)
     early = [warning.message for warning in job.exam.warnings]
-    _invert.warn(early)
+    warn(early)
     summary = job.run(**common)
     print(f"The legacy results are {_arguments.printable(job.stem)}.*")
     return summary | {"warnings": [w for w in summary["warnings"] if w["message"] not in early]}

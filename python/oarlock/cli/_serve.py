@@ -8,7 +8,6 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import oarlock
 from oarlock._extras import require_extra
 from oarlock.cli import _arguments, _exit
 
@@ -35,13 +34,7 @@ def _port(text: str) -> int:
 def _add_shared(parser: argparse.ArgumentParser, megabytes: int) -> None:
     add = parser.add_argument
     add("folder", metavar="FOLDER", type=Path, help="the folder of tables; it is made if absent")
-    add(
-        "--device",
-        metavar="D",
-        help="a device, or a pool such as cuda:0,cuda:1"
-        " (default: OARLOCK_DEVICE or BSDB_GPU_DEVICE, or else cpu)",
-    )
-    add("--threads", metavar="N", type=_arguments.thread_count, help="(default: all cores)")
+    _arguments.add_device(parser, takes_several=True)
     add(
         "--max-k",
         metavar="N",
@@ -134,8 +127,7 @@ def _open(options: argparse.Namespace) -> tuple[Database, Lifetime]:
     from oarlock.serve._lifetime import Lifetime, choose_device
     from oarlock.serve._requests import Limits
 
-    if options.threads is not None:
-        oarlock.set_num_threads(options.threads)
+    _arguments.set_threads(options)
     limits = Limits(options.max_mb * 2**20, options.max_k, options.timeout)
     lifetime = Lifetime()
     return lifetime.open(options.folder, choose_device(options.device), limits), lifetime

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import importlib
 import math
 import sys
 import time
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import oarlock
+from oarlock import _native
 from oarlock._output import blaming, replace_file, require_writable, to_json
 from oarlock.cli import _arguments, _exit
 
@@ -45,8 +47,7 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     add = parser.add_argument
     add("file", metavar="FILE", type=Path, help="a .nl model, or a .m or .mat case")
     add("--tol", metavar="T", type=float, default=1e-8, help="the tolerance (default: 1e-8)")
-    add("--device", metavar="D", default="auto", help="auto (the default), cpu, serial or a GPU")
-    add("--threads", metavar="N", type=_arguments.thread_count, help="CPU threads (default: all)")
+    _arguments.add_device(parser)
     add("--max-time", metavar="S", type=float, default=math.inf, help="stop after S seconds")
     add("--solution", metavar="OUT.json", type=Path, help="write the solution's vectors")
     add("--solved-case", metavar="OUT.m", type=Path, help="write a case with its results")
@@ -116,13 +117,17 @@ def _check_outputs(options: argparse.Namespace, is_nl: bool) -> None:
     require_writable(options.solved_case, options.file)
 
 
-def _run(options: argparse.Namespace) -> int:
-    import oarlock.optimize  # outside the times that are reported
-
+def _device(name: str | None) -> oarlock.Device:
+    native = _native.default_device() if name is None else _native.Device(name)
     # The optimizer takes the CPU for auto, so it need not look for GPUs.
-    device = oarlock.Device("cpu" if options.device.lower() == "auto" else options.device)
-    if options.threads is not None:
-        oarlock.set_num_threads(options.threads)
+    return oarlock.Device("cpu") if native.is_automatic() else oarlock.Device._wrap(native)
+
+
+def _run(options: argparse.Namespace) -> int:
+    importlib.import_module("oarlock.optimize")  # outside the times that are reported
+
+    device = _device(options.device)
+    _arguments.set_threads(options)
     is_nl = options.file.name.lower().removesuffix(".gz").endswith(".nl")
     _check_outputs(options, is_nl)
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from oarlock._extras import require_extra
 from oarlock.cli import _arguments, _exit, _inversion_options
-from oarlock.cli._invert import warn
+from oarlock.cli._messages import print_error
+from oarlock.cli._progress import showing_progress
 
 if TYPE_CHECKING:
     from oarlock.elastography import Outcome
@@ -45,7 +46,7 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
 
 def _print_outcome(outcome: Outcome) -> None:
     if outcome.summary is None:
-        print(f"oarlock: error: {outcome.name} failed: {outcome.error}", file=sys.stderr)
+        print_error(f"{outcome.name} failed: {outcome.error}")
         return
     stiffness = outcome.summary["tissue"]["stiffness"]["median"]
     line = f"{outcome.name}: {outcome.status}, {stiffness:.0f} Pa"
@@ -56,7 +57,6 @@ def _print_outcome(outcome: Outcome) -> None:
 def _run(options: argparse.Namespace) -> int:
     require_extra("elastography")
     from oarlock import elastography
-    from oarlock.cli._progress import showing_progress
     from oarlock.elastography._study_list import TABLE
 
     fitting = _inversion_options.fitting(options)
@@ -67,7 +67,6 @@ def _run(options: argparse.Namespace) -> int:
             warnings.catch_warnings(),
         ):
             warnings.filterwarnings("default", category=UserWarning, module="oarlock")
-            warnings.showwarning = lambda message, *_, **__: warn([str(message)])
             outcomes = elastography.invert_study(
                 options.inputs,
                 options.out,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import itertools
 import math
 import operator
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 
 from oarlock import _native
 from oarlock._extras import require_extra
-from oarlock._output import replace_file
+from oarlock._output import replace_file, require_absent
 from oarlock.elastography._conventions import PLUS
 from oarlock.elastography._inversion import Scan
 from oarlock.elastography._limits import MOST_VOXELS, describe_shape
@@ -86,8 +85,8 @@ class Phantom:
                 contents[f"{name}.nii.gz"] = nifti.encode(image, header, name)
         files = {Path(f"{os.fspath(stem)}_{ending}"): data for ending, data in contents.items()}
         for path in files:
-            if path.exists() and not overwrite:
-                raise FileExistsError(errno.EEXIST, "it exists; --overwrite replaces it", str(path))
+            if not overwrite:
+                require_absent(path)
         for path, data in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             replace_file(path, data)

@@ -13,11 +13,11 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from oarlock._mat_container import class_of, container_of, hdf5_members, is_stored_elsewhere
 from oarlock._mat_v5 import HEADER_BYTES, LazyVariables
+from oarlock._output import blaming
 from oarlock.elastography._formats.recording import require_readable_size
 
-_LEAST_HDF5_BYTES = 1024  # MATLAB's block of 512 bytes, and HDF5's own first tables
-_V5, _HDF5 = (b"\0\1IM", b"\1\0MI"), (b"\0\2IM", b"\2\0MI")
 _NUMERIC_CLASS = re.compile(r"double|single|logical|u?int\d+")
 
 Arrays = dict[str, NDArray[Any]]
@@ -28,17 +28,10 @@ class MatFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with path.open("rb") as file:
-            start = file.read(_LEAST_HDF5_BYTES)
-        header = start[:HEADER_BYTES]
-        self._is_hdf5 = header[124:] in _HDF5
-        least = _LEAST_HDF5_BYTES if self._is_hdf5 else HEADER_BYTES
-        if len(start) < least and header.startswith(b"MATLAB"):
-            raise ValueError(f"{path}: the file is truncated: it ends inside its header")
-        if header[124:] not in _V5 + _HDF5:
-            raise ValueError(f"{path}: this is not a MATLAB file of v5 to v7.3. Use save -v7")
+        with blaming(path):
+            self._is_hdf5, byte_order = container_of(path)
         if not self._is_hdf5:
-            _require_whole(path, "<" if header.endswith(b"IM") else ">")
+            _require_whole(path, byte_order)
         with self._reading():
             self._shapes = _hdf5_shapes(path) if self._is_hdf5 else _v5_variables(path).shapes
 
@@ -94,27 +87,16 @@ def _v5_arrays(path: Path, names: list[str]) -> Iterator[tuple[str, NDArray[Any]
                 yield key, member.astype(native, copy=not member.flags.owndata)
 
 
-def _hdf5_members(group: h5py.Group) -> dict[str, Any]:
-    """MATLAB writes no links to other files, and names its own groups with a #."""
-    names = (name for name in group if not name.startswith("#"))
-    return {
-        name: group[name]
-        for name in names
-        if isinstance(group.get(name, getlink=True), h5py.HardLink)
-    }
-
-
 def _hdf5_shapes(path: Path) -> dict[str, tuple[int, ...]]:
     with h5py.File(path, "r", locking=False) as file:
-        members = _hdf5_members(file)
+        members = hdf5_members(file)
         return {name: getattr(node, "shape", (1, 1))[::-1] for name, node in members.items()}
 
 
 def _hdf5_numbers(node: Any) -> NDArray[Any] | None:
     if not isinstance(node, h5py.Dataset) or node.attrs.get("MATLAB_empty"):
         return None
-    kind = np.bytes_(node.attrs.get("MATLAB_class", b"double")).decode()
-    if not _NUMERIC_CLASS.fullmatch(kind):
+    if is_stored_elsewhere(node) or not _NUMERIC_CLASS.fullmatch(class_of(node)):
         return None
     values = np.asarray(node).T
     if values.dtype.names == ("real", "imag"):
@@ -130,7 +112,7 @@ def _hdf5_arrays(path: Path, names: list[str]) -> Iterator[tuple[str, NDArray[An
             nodes = {name: file[name]}
             if isinstance(file[name], h5py.Group):
                 # The structs that are read hold settings. A large field is something else.
-                fields = _hdf5_members(file[name]).items()
+                fields = hdf5_members(file[name]).items()
                 nodes = {
                     f"{name}.{key}": node for key, node in fields if getattr(node, "size", 0) < 1000
                 }

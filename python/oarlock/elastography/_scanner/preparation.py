@@ -14,7 +14,7 @@ from nibabel.nifti1 import Nifti1Header
 from numpy.typing import NDArray
 
 import oarlock
-from oarlock._output import replace_file
+from oarlock._output import replace_file, require_absent
 from oarlock.elastography._conventions import PLUS
 from oarlock.elastography._formats import nifti, sidecar
 from oarlock.elastography._inversion import Scan
@@ -52,8 +52,8 @@ def claim_paths(
             raise OSError(errno.EISDIR, "a folder is in the way of this result", str(path))
         if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
             raise ValueError(f"{path}: the output would replace an input. Give another stem")
-        if path.exists() and not overwrite:
-            raise FileExistsError(errno.EEXIST, "it exists; --overwrite replaces it", str(path))
+        if not overwrite:
+            require_absent(path)
     folder = next(each for each in paths[_MOTION].absolute().parents if each.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise OSError(errno.EACCES, "this is no folder that can be written to", str(folder))

@@ -10,21 +10,15 @@ import numpy as np
 
 from oarlock import _mat_v5
 from oarlock._extras import require_extra
-from oarlock._mat_v5 import HEADER_BYTES, UNREAD
+from oarlock._mat_container import class_of, container_of, hdf5_members, is_stored_elsewhere
+from oarlock._mat_v5 import UNREAD
 
-_V5, _HDF5 = (b"\0\1IM", b"\1\0MI"), (b"\0\2IM", b"\2\0MI")
 _MOST_NUMBERS = 2**26  # in one array of v7.3, which can claim any size
 
 
 def read_fields(path: Path) -> dict[str, Any]:
     """The fields of the case: those of its struct, or in version 1 the file's variables."""
-    with path.open("rb") as file:
-        header = file.read(HEADER_BYTES)
-    if header[124:] not in _V5 + _HDF5:
-        if header.startswith(b"MATLAB") and len(header) < HEADER_BYTES:
-            raise ValueError("the file is truncated: it ends inside its header")
-        raise ValueError("this is not a MATLAB file of v5 to v7.3. Use save -v7")
-    is_hdf5 = header[124:] in _HDF5
+    is_hdf5, _ = container_of(path)
     if is_hdf5:
         require_extra("optimize", "h5py")
     try:
@@ -58,16 +52,11 @@ def _hdf5_value(node: Any, depth: int) -> Any:
     if isinstance(node, h5py.Group):
         if depth > 1:
             return UNREAD
-        # MATLAB writes no links to other files, and names its own groups with a #.
-        return {
-            name: _hdf5_value(node[name], depth + 1)
-            for name in node
-            if not name.startswith("#") and isinstance(node.get(name, getlink=True), h5py.HardLink)
-        }
-    kind = np.bytes_(node.attrs.get("MATLAB_class", b"double")).decode()
+        return {name: _hdf5_value(each, depth + 1) for name, each in hdf5_members(node).items()}
+    kind = class_of(node)
     if node.attrs.get("MATLAB_empty"):
         return "" if kind == "char" else np.zeros((0, 0))
-    if math.prod(node.shape) > _MOST_NUMBERS or node.external or node.is_virtual or depth > 3:
+    if math.prod(node.shape) > _MOST_NUMBERS or is_stored_elsewhere(node) or depth > 3:
         return UNREAD
     values = np.asarray(node).T
     if kind == "char":

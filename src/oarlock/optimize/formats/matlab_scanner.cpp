@@ -1,9 +1,9 @@
 #include "oarlock/optimize/formats/matlab_scanner.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "oarlock/core/error.h"
+#include "oarlock/core/number_text.h"
 #include "oarlock/core/text.h"
 
 namespace oarlock::optimize {
@@ -42,7 +42,7 @@ std::optional<double> plain_number(std::string_view written) {
   }
   double value = 0;
   const char* const end = digits.data() + digits.size();
-  const auto parsed = std::from_chars(digits.data(), end, value);
+  const auto parsed = read_number(digits.data(), end, value);
   if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
   return value;
 }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 
 #include "oarlock/core/error.h"
+#include "oarlock/core/number_text.h"
 #include "oarlock/core/text.h"
 
 namespace oarlock::optimize {
@@ -24,7 +24,7 @@ struct OptionText {
     std::ranges::replace_if(
         digits, [](char letter) { return letter == 'd' || letter == 'D'; }, 'e');  // As in Fortran.
     const char* const last = digits.data() + digits.size();
-    const auto [end, error] = std::from_chars(digits.data(), last, number);
+    const auto [end, error] = read_number(digits.data(), last, number);
     if (error != std::errc() || end != last) refuse("a number");
   }
 

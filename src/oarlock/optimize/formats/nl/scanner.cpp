@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <cstring>
 
 #include "oarlock/core/error.h"
+#include "oarlock/core/number_text.h"
 #include "oarlock/core/text.h"
 
 namespace oarlock::optimize::nl {
@@ -76,7 +76,7 @@ Number Scanner::text_number(const char* what) {
   const char* const first = bytes_.data() + at_ + (bytes_[at_] == '+' ? 1 : 0);
   const char* const last = bytes_.data() + bytes_.size();
   Number number{};
-  const auto [end, error] = std::from_chars(first, last, number);
+  const auto [end, error] = read_number(first, last, number);
   if (error == std::errc::result_out_of_range) fail("the number is out of range");
   if (error != std::errc() || (end != last && !ends_token(*end))) fail(concat("expected ", what));
   at_ = end - bytes_.data();

@@ -1,3 +1,0 @@
-from oarlock.cli._progress import showing_stages
-
-__all__ = ["showing_stages"]
