@@ -37,8 +37,11 @@ def ours(kind: type[vectors.Index], data: VectorSet) -> Contender:
     oarlock.set_num_threads(THREADS)
     index = kind(data.rows.shape[1], data.metric)
     seconds = _timed(lambda: index.add(data.rows))
+    name = f"oarlock {kind.__name__}"
+    if kind is vectors.FlatIndex:
+        return Contender(name, lambda q, _: index.search(q, 10)[1], 1, 1, seconds)
     least = 10 if kind is vectors.GraphIndex else 1
-    return Contender("oarlock", lambda q, e: index.search(q, 10, e)[1], least, 1000, seconds)
+    return Contender(name, lambda q, e: index.search(q, 10, e)[1], least, 1000, seconds)
 
 
 def unit_if_cosine(rows: NDArray[np.float32], metric: str) -> NDArray[np.float32]:
@@ -100,3 +103,44 @@ def symphony_graph(data: VectorSet, bits: int) -> Contender:
 
     seconds = _timed(lambda: index.add(data.rows, num_threads=THREADS))
     return Contender(f"SymphonyQG, {bits}-bit rows", search, 10, 2000, seconds)
+
+
+def rabitq_lists(data: VectorSet) -> Contender:
+    """With its default of 7 bits."""
+    import rabitqlib
+
+    count, dimension = data.rows.shape
+    lists = min(2 * math.isqrt(count), count // 40)
+    metric = data.metric.replace("inner_product", "ip")
+    index = rabitqlib.IvfIndex(dimension, lists, metric=metric, seed=0)
+
+    def search(queries: NDArray[np.float32], effort: int) -> Any:
+        return index.search(queries, 10, effort, num_threads=THREADS)[0]
+
+    seconds = _timed(lambda: index.add(data.rows, num_threads=THREADS))
+    return Contender("RaBitQ lists", search, 1, lists, seconds)
+
+
+def scann_trees(data: VectorSet) -> list[Contender]:
+    """A tree, hashes of two dimensions and a rescoring, as its guide has it, to two depths."""
+    import scann
+
+    rows = unit_if_cosine(data.rows, data.metric)
+    leaves = min(2 * math.isqrt(len(rows)), len(rows) // 100)
+    is_product = data.metric != "l2"
+    builder = scann.scann_ops_pybind.builder(
+        rows, 10, "dot_product" if is_product else "squared_l2"
+    )
+    builder.tree(leaves, 1).score_ah(2, 0.2 if is_product else math.nan).reorder(100)
+    start = time.perf_counter()
+    searcher = builder.set_n_training_threads(THREADS).build()
+    seconds = time.perf_counter() - start
+    searcher.set_num_threads(THREADS)
+
+    def enter(depth: int) -> Contender:
+        def search(queries: NDArray[np.float32], effort: int) -> Any:
+            return searcher.search_batched_parallel(queries, 10, depth, effort)[0].astype(np.int64)
+
+        return Contender(f"ScaNN, {depth} rescored", search, 1, leaves, seconds)
+
+    return [enter(30), enter(100)]

@@ -1,6 +1,7 @@
 """Load scenarios on one model, and MATPOWER's own cases beside MATPOWER."""
 
 import sys
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -12,11 +13,13 @@ from numpy.typing import NDArray
 import matpower_peer
 from measuring import Result, Settings
 from oarlock.optimize import Solution, grid
+from optimize_suites import peer, solve_case
 
 _SCENARIOS = 100
 _LARGEST_CASE = 25_000  # buses
 _SAME_OBJECTIVE = 1e-5
 _SAME_WHEN_TIGHT = "of them only with MATPOWER at a tighter tolerance"
+_CHEAPER = "cheaper than MATPOWER's point, and checked"
 _MOST_ITERATIONS = 1000
 _TEST_CASES = ("lib/t/t_case*.m", "lib/t/t_*_case.m", "most/lib/t/t_case*.m", "most/*/ex_case*.m")
 
@@ -71,7 +74,17 @@ def _is_same(ours: float, theirs: float | None) -> bool:
     return theirs is not None and abs(ours - theirs) <= _SAME_OBJECTIVE * max(1, abs(theirs))
 
 
-def _verdict(path: Path, answer: matpower_peer.Answer) -> str:
+def _passes_check(path: Path, settings: Settings) -> bool:
+    """Whether the reference's own equations find our answer feasible, and at our cost."""
+    with tempfile.TemporaryDirectory() as folder:
+        solution = Path(folder) / "solution.json"
+        objective = solve_case(path, "--solution", solution)["objective"]
+        check = peer(settings, "check_opf.py", path, solution)
+    print(f"  {path.stem}: checked apart, {check}", file=sys.stderr)
+    return bool(check["violation"] <= 1e-6 and abs(check["cost"] / objective - 1) <= 1e-8)
+
+
+def _verdict(path: Path, answer: matpower_peer.Answer, settings: Settings) -> str:
     """Both forms of the file must give one problem, or both be refused."""
     cases, refusals = [], []
     for form in (path, answer.mat_file):
@@ -108,28 +121,31 @@ def _verdict(path: Path, answer: matpower_peer.Answer) -> str:
         print(f"  {path.stem}: MATPOWER at a tolerance of 1e-{digits} {closer}", file=sys.stderr)
         if closer is not None:
             break
-    return _SAME_WHEN_TIGHT if _is_same(solution.objective, closer) else "different"
+    if _is_same(solution.objective, closer):
+        return _SAME_WHEN_TIGHT
+    is_cheaper = solution.objective < answer.objective
+    return _CHEAPER if is_cheaper and _passes_check(path, settings) else "different"
 
 
-def _measure_cases(work: str, cases: list[Path], least_share: float) -> Result:
+def _measure_cases(work: str, cases: list[Path], least_share: float, settings: Settings) -> Result:
     answers = matpower_peer.answers(sorted(cases, key=lambda case: case.stat().st_size))
     # Where its own start fails, MATPOWER gets a second try from the state that the case holds.
     unsolved = [case for case, answer in answers.items() if answer.objective is None]
     answers |= matpower_peer.answers(unsolved, from_case=True)
-    verdicts = {case: _verdict(case, answer) for case, answer in answers.items()}
+    verdicts = {case: _verdict(case, answer, settings) for case, answer in answers.items()}
     counts = Counter(verdicts.values())
     same = counts.pop("same", 0) + counts[_SAME_WHEN_TIGHT]
     with_objective = sum(answer.objective is not None for answer in answers.values())
     missed = [
         f"{case.stem} {verdict}"
         for case, verdict in verdicts.items()
-        if verdict in ("different", "not solved")
+        if verdict in ("different", "not solved", _CHEAPER)
     ]
     others = (f"{count} {verdict}" for verdict, count in counts.most_common())
     return Result(
         f"{len(cases)} {work}",
         "; ".join([f"{same} of MATPOWER's {with_objective} objectives", *others, *missed]),
-        f"{f'{least_share:.0%}, ' if least_share else ''}1e-5; none different",
+        f"{f'{least_share:.0%}, ' if least_share else ''}1e-5; none silently different",
         same >= least_share * with_objective and not counts["different"],
     )
 
@@ -144,6 +160,6 @@ def _is_in_scope(path: Path) -> bool:
 def measure_matpower(settings: Settings) -> Iterator[Result]:
     home = matpower_peer.home()
     shipped = [path for path in home.glob("data/case*.m") if _is_in_scope(path)]
-    yield _measure_cases("MATPOWER cases with costs, as .m and .mat", shipped, least_share=0.9)
+    yield _measure_cases("MATPOWER cases with costs, as .m and .mat", shipped, 0.9, settings)
     tests = {path for pattern in _TEST_CASES for path in home.glob(pattern)}
-    yield _measure_cases("cases of MATPOWER's tests and examples", list(tests), least_share=0)
+    yield _measure_cases("cases of MATPOWER's tests and examples", list(tests), 0, settings)

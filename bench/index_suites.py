@@ -1,4 +1,4 @@
-"""Nearest neighbours and k-means on two CPU threads, beside FAISS, hnswlib and others."""
+"""Exact search and k-means on two CPU threads beside their peers, and the indexes' sizes."""
 
 import functools
 import statistics
@@ -14,13 +14,9 @@ from numpy.typing import NDArray
 import contenders
 import oarlock
 from distance_suites import THREADS, threaded_faiss
-from measuring import Result, Settings, median_seconds
+from measuring import Result, Settings, compare_rates, median_seconds
 from oarlock import vectors
-from recall_curves import RECALL, rates_at_recall
 from vector_sets import VectorSet
-
-_LARGE_SETS = ("fashion", "definitions", "blend768")
-_SMALL_SETS = ("bigann10k", "cohere1k", "bge1k")
 
 _RESIDENT_MEMORY = """
 import sys, numpy as np, oarlock.vectors
@@ -35,14 +31,6 @@ index = getattr(oarlock.vectors, sys.argv[1])(dim)
 index.add(rows)
 print((resident() - before) / rows.nbytes, len(index.__getstate__()["_native"]) / rows.nbytes)
 """
-
-
-def _against(work: str, ours: float, peer: str, theirs: float, factor: float | None) -> Result:
-    """Compares rates. With no factor, there is no target."""
-    ratio = ours / theirs if theirs else np.inf
-    measured = f"{ours:,.0f} queries/s; {peer}: {theirs:,.0f}; {ratio:.2f}x"
-    target = "no target" if factor is None else f"{factor:g}x"
-    return Result(work, measured, target, ours > 0 and ratio >= (factor or 0))
 
 
 def _one_at_a_time(index: Any, queries: NDArray[np.float32]) -> None:
@@ -69,13 +57,13 @@ def measure_exact(settings: Settings) -> Iterator[Result]:
         jobs: dict[str, Callable[[], object]]
         jobs = {k: functools.partial(_one_at_a_time, v, data.queries[:10]) for k, v in both.items()}
         seconds = median_seconds(jobs, settings.repeats)
-        yield _against(
+        yield compare_rates(
             f"{name}, one query", 10 / seconds["ours"], "FAISS", 10 / seconds["theirs"], 4
         )
         jobs = {k: functools.partial(v.search, data.queries, 10) for k, v in both.items()}
         seconds = median_seconds(jobs, settings.repeats)
         ours_rate, their_rate = 1000 / seconds["ours"], 1000 / seconds["theirs"]
-        yield _against(f"{name}, 1,000 queries", ours_rate, "FAISS", their_rate, factor)
+        yield compare_rates(f"{name}, 1,000 queries", ours_rate, "FAISS", their_rate, factor)
 
 
 def _inertia(rows: NDArray[np.float32], centroids: NDArray[np.float32]) -> float:
@@ -127,57 +115,6 @@ def measure_kmeans(settings: Settings) -> Iterator[Result]:
             f"{factor}x, +0.5%",
             theirs >= factor * ours and excess <= 0.005,
         )
-
-
-def _default_recall(ours: contenders.Contender, data: VectorSet, kind: str) -> Result:
-    recall = data.recall(ours.search(data.queries, None))
-    measured = f"recall {recall:.3f}; built in {ours.build_seconds:.2f} s"
-    return Result(f"{data.name}, {kind} at its default effort", measured, "0.9", recall >= 0.9)
-
-
-def _best(rates: dict[str, float], prefix: str) -> tuple[str, float]:
-    name = max((each for each in rates if each.startswith(prefix)), key=rates.__getitem__)
-    return name, rates[name]
-
-
-def measure_ivf(settings: Settings) -> Iterator[Result]:
-    for name in (*_LARGE_SETS, *_SMALL_SETS):
-        data = VectorSet(settings, name)
-        ours = contenders.ours(vectors.IvfIndex, data)
-        yield _default_recall(ours, data, "IVF")
-        field = [ours, *contenders.faiss_lists(data)]
-        rates = rates_at_recall(field, data, f"ivf-{name}", settings.repeats)
-        for peer, factor in (("IVFFlat", 3), ("fast scan", 1)):
-            target = factor if name in _LARGE_SETS else None
-            yield _against(
-                f"{name}, IVF at {RECALL}", rates["oarlock"], *_best(rates, peer), target
-            )
-
-
-def measure_graph(settings: Settings) -> Iterator[Result]:
-    for name in (*_LARGE_SETS, *_SMALL_SETS):
-        data = VectorSet(settings, name)
-        is_large = name in _LARGE_SETS
-        ours = contenders.ours(vectors.GraphIndex, data)
-        yield _default_recall(ours, data, "graph")
-        hnswlib = contenders.hnswlib_graph(data)
-        symphonies = [contenders.symphony_graph(data, bits) for bits in (32, 8)]
-        ratio = hnswlib.build_seconds / ours.build_seconds
-        yield Result(
-            f"{name}, building a graph",
-            f"{ours.build_seconds:.2f} s; hnswlib: {hnswlib.build_seconds:.2f} s; {ratio:.1f}x;"
-            f" SymphonyQG: {symphonies[0].build_seconds:.2f} s",
-            "3x" if is_large else "no target",
-            ratio >= 3 or not is_large,
-        )
-        rates = rates_at_recall(
-            [ours, hnswlib, *symphonies], data, f"graph-{name}", settings.repeats
-        )
-        for peer, factor in (("hnswlib", 3.5 if name == "fashion" else 2.5), ("SymphonyQG", 1)):
-            target = factor if is_large else None
-            yield _against(
-                f"{name}, graph at {RECALL}", rates["oarlock"], *_best(rates, peer), target
-            )
 
 
 def measure_graph_scaling(settings: Settings) -> Iterator[Result]:

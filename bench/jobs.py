@@ -26,11 +26,13 @@ def write_luksan_vlcek(size: int, backend: Any) -> Any:
     return core
 
 
-def luksan_vlcek(size: int) -> dict[str, Any]:
+def luksan_vlcek(size: int, threads: int) -> dict[str, Any]:
     """Times the import apart from writing, building and solving the model."""
     before_import = time.perf_counter()
+    import oarlock
     import oarlock.optimize as exa
 
+    oarlock.set_num_threads(threads)
     started = time.perf_counter()
     solution = exa.Model(write_luksan_vlcek(size, "cpu")).solve(print_level=0)
     finished = time.perf_counter()
@@ -46,4 +48,4 @@ def luksan_vlcek(size: int) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(luksan_vlcek(int(sys.argv[1]))))
+    print(json.dumps(luksan_vlcek(*map(int, sys.argv[1:]))))

@@ -1,5 +1,6 @@
 """What the suites share."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -46,3 +47,11 @@ def median_seconds(
                 job()
                 seconds[name].append(time.perf_counter() - start)
     return {name: statistics.median(times) for name, times in seconds.items()}
+
+
+def compare_rates(work: str, ours: float, peer: str, theirs: float, factor: float | None) -> Result:
+    """Compares rates. With no factor, there is no target."""
+    ratio = ours / theirs if theirs else math.inf
+    measured = f"{ours:,.0f} queries/s; {peer}: {theirs:,.0f}; {ratio:.2f}x"
+    target = "no target" if factor is None else f"{factor:g}x"
+    return Result(work, measured, target, ours > 0 and ratio >= (factor or 0))

@@ -1,4 +1,4 @@
-"""The optimizer beside CasADi with Ipopt. Every run is a new process."""
+"""The optimizer beside CasADi with Ipopt, and beside Uno and POUNCE. Every run is a new process."""
 
 import csv
 import json
@@ -6,7 +6,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from measuring import Result, Settings
 
 HERE = Path(__file__).resolve().parent
 LUKSAN_VLCEK_OPTIMUM = 6.2324586324
+PEGASE = ("case1354_pegase", "case2869_pegase")
 
 Report = dict[str, Any]
 
@@ -39,8 +41,17 @@ def run(*arguments: object) -> Report:
     return report
 
 
-def luksan_vlcek(size: int) -> Report:
-    return run(HERE / "jobs.py", size)
+def luksan_vlcek(size: int, threads: int = 2) -> Report:
+    return run(HERE / "jobs.py", size, threads)
+
+
+def solve_case(case: Path, *arguments: object) -> Report:
+    report = run("-m", "oarlock", "solve", case, "--json", *arguments)
+    return {**report, **report["seconds"]}
+
+
+def case_named(settings: Settings, name: str) -> Path:
+    return next(case for case in published_objectives(settings) if f"_{name}." in case.name)
 
 
 def median(reports: list[Report], *keys: str) -> float:
@@ -58,8 +69,8 @@ def measure_chain(settings: Settings) -> Iterator[Result]:
         "Luksan-Vlcek 100,000, build and solve",
         f"{objective:.10f}; {seconds:.3f} s, "
         f"peer {peer_seconds:.2f} s: {peer_seconds / seconds:.1f}x",
-        f"{LUKSAN_VLCEK_OPTIMUM}; 15x",
-        abs(objective - LUKSAN_VLCEK_OPTIMUM) < 1e-10 and peer_seconds >= 15 * seconds,
+        f"{LUKSAN_VLCEK_OPTIMUM}; 30x",
+        abs(objective - LUKSAN_VLCEK_OPTIMUM) < 1e-10 and peer_seconds >= 30 * seconds,
     )
 
 
@@ -97,8 +108,7 @@ def measure_grid(settings: Settings, case: Path, repeats: int, speedup: float) -
         solution = Path(folder) / "solution.json"
         for _ in range(repeats):
             peers.append(peer(settings, "ac_opf.py", case))
-            report = run("-m", "oarlock", "solve", case, "--json", "--solution", solution)
-            ours.append({**report, **report["seconds"]})
+            ours.append(solve_case(case, "--solution", solution))
         violation = peer(settings, "check_opf.py", case, solution)["violation"]
     error = abs(ours[0]["objective"] / published_objectives(settings)[case] - 1)
     seconds, peer_seconds = median(ours, "solve"), median(peers, "ipopt_seconds")
@@ -114,11 +124,54 @@ def measure_grid(settings: Settings, case: Path, repeats: int, speedup: float) -
 
 
 def measure_pegase(settings: Settings) -> Iterator[Result]:
-    for case in published_objectives(settings):
-        if "case1354_" in case.name or "case2869_" in case.name:
-            yield measure_grid(settings, case, settings.repeats, speedup=8)
+    for name in PEGASE:
+        yield measure_grid(settings, case_named(settings, name), settings.repeats, speedup=15)
 
 
 def measure_pglib(settings: Settings) -> Iterator[Result]:
     for case in published_objectives(settings):
         yield measure_grid(settings, case, repeats=1, speedup=1)
+
+
+def _beside_open_solvers(
+    work: str, ours: Callable[[], Report], seconds_key: str, script: Path, argument: object
+) -> Iterator[Result]:
+    for solver in ("Uno", "POUNCE"):
+        theirs = run(HERE / "open_solvers.py", solver.lower(), script, argument)
+        reports = [ours() for _ in range(3)]
+        seconds, error = median(reports, seconds_key), reports[0]["objective"] / theirs["objective"]
+        yield Result(
+            f"{work}, beside {solver}",
+            f"{seconds:.3f} s; its own time {theirs['own_seconds']:.2f} s ({theirs['iterations']}"
+            f" it., {'solved' if theirs['solved'] else 'not solved'}, off by {abs(error - 1):.0e}):"
+            f" {theirs['own_seconds'] / seconds:.1f}x",
+            "optimal; 1x",
+            reports[0]["status"] == "optimal" and seconds < theirs["own_seconds"],
+        )
+
+
+def measure_open_solvers(settings: Settings) -> Iterator[Result]:
+    """Our whole solve against the peer's own time, which leaves out its function evaluations."""
+    scripts = settings.folder("optimize") / "peers"
+    chain = partial(luksan_vlcek, 100_000)
+    yield from _beside_open_solvers(
+        "Luksan-Vlcek 100,000", chain, "seconds", scripts / "luksan_vlcek.py", 100_000
+    )
+    for name in PEGASE:
+        case = case_named(settings, name)
+        ours = partial(solve_case, case)
+        yield from _beside_open_solvers(name, ours, "solve", scripts / "ac_opf.py", case)
+
+
+def measure_threads(settings: Settings) -> Iterator[Result]:
+    jobs: dict[str, Callable[[int], float]] = {
+        "Luksan-Vlcek 1,000,000": lambda threads: luksan_vlcek(1_000_000, threads)["seconds"]
+    }
+    for name in ("case2869_pegase", "case10000_goc"):
+        case = case_named(settings, name)
+        jobs[name] = partial(lambda each, n: solve_case(each, "--threads", n)["solve"], case)
+    for work, job in jobs.items():
+        pairs = [(job(1), job(2)) for _ in range(settings.repeats)]
+        one, two = map(statistics.median, zip(*pairs, strict=True))
+        measured = f"{two:.2f} s; on one {one:.2f} s: {one / two:.2f}x"
+        yield Result(f"{work} on two threads", measured, "1.6x", one >= 1.6 * two)

@@ -12,7 +12,7 @@ from measuring import median_seconds
 from vector_sets import OUTPUT, VectorSet
 
 RECALL = 0.95
-_HIGHEST_RECALL = 0.99
+RECALLS = (0.9, RECALL, 0.99)
 
 
 @dataclass
@@ -35,7 +35,7 @@ def _curve(contender: Contender, data: VectorSet) -> list[Point]:
         recall = data.recall(contender.search(data.queries, effort))
         seconds = median_seconds({"": _job(contender, data, effort)}, 1, pause=0)[""]
         points.append(Point(effort, recall, 1000 / seconds))
-        if recall >= _HIGHEST_RECALL or (len(points) > 3 and recall - points[-3].recall < 0.002):
+        if recall >= RECALLS[-1] or (len(points) > 3 and recall - points[-3].recall < 0.001):
             break
         effort = math.ceil(effort * 1.4)
     return points
@@ -55,29 +55,33 @@ def _plot(curves: dict[str, list[Point]], title: str) -> None:
     figure.savefig(OUTPUT / f"{title}.png", dpi=120)
 
 
-def rates_at_recall(
-    contenders: list[Contender], data: VectorSet, title: str, rounds: int
-) -> dict[str, float]:
-    """Queries per second at RECALL, or 0 if that is out of reach. It also plots the curves.
+def _around(points: list[Point], recall: float) -> list[Point]:
+    place = next((k for k, point in enumerate(points) if point.recall >= recall), None)
+    return [] if place is None else points[max(place - 1, 0) : place + 1]
 
-    The two efforts around that recall are timed again, with all contenders taking turns, and the
+
+def rates_at_recalls(
+    contenders: list[Contender], data: VectorSet, rounds: int
+) -> dict[float, dict[str, float]]:
+    """Queries per second at each of RECALLS, or 0 if it is out of reach. It also plots the curves.
+
+    The two efforts around a recall are timed again, with all contenders taking turns, and the
     rate is interpolated. One that passes it at its least effort gets the rate of that effort.
     """
     curves = {each.name: _curve(each, data) for each in contenders}
-    _plot(curves, title)
-    around: dict[str, list[Point]] = {}
-    for name, points in curves.items():
-        place = next((k for k, point in enumerate(points) if point.recall >= RECALL), None)
-        around[name] = [] if place is None else points[max(place - 1, 0) : place + 1]
+    _plot(curves, f"recall-{data.name}")
     jobs = {
         f"{each.name} {point.effort}": _job(each, data, point.effort)
+        for recall in RECALLS
         for each in contenders
-        for point in around[each.name]
+        for point in _around(curves[each.name], recall)
     }
     seconds = median_seconds(jobs, rounds, pause=0.05)
-    rates = dict.fromkeys(curves, 0.0)
-    for name, points in around.items():
-        if points:
-            logs = [math.log(1000 / seconds[f"{name} {point.effort}"]) for point in points]
-            rates[name] = math.exp(np.interp(RECALL, [point.recall for point in points], logs))
-    return rates
+
+    def rate(name: str, recall: float) -> float:
+        if not (points := _around(curves[name], recall)):
+            return 0
+        logs = [math.log(1000 / seconds[f"{name} {point.effort}"]) for point in points]
+        return math.exp(np.interp(recall, [point.recall for point in points], logs))
+
+    return {recall: {name: rate(name, recall) for name in curves} for recall in RECALLS}

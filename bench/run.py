@@ -5,8 +5,11 @@ is missed, and 2 if one could not be measured.
 """
 
 import argparse
+import os
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import cluster_suites
@@ -23,6 +26,7 @@ import nl_suites
 import on_disk_suites
 import optimize_suites
 import preparation_suites
+import recall_suites
 import resident_suites
 import run_file_suites
 import server_stress_suites
@@ -36,8 +40,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "gpu": gpu_suites.measure_gpu,
     "exact": index_suites.measure_exact,
     "kmeans": index_suites.measure_kmeans,
-    "ivf": index_suites.measure_ivf,
-    "graph": index_suites.measure_graph,
+    **{f"recall-{name}": partial(recall_suites.measure, name) for name in recall_suites.SETS},
     "graph-scaling": index_suites.measure_graph_scaling,
     "index-memory": index_suites.measure_index_memory,
     "flight": server_suites.measure_flight,
@@ -51,6 +54,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "start": optimize_suites.measure_start,
     "pegase": optimize_suites.measure_pegase,
     "pglib": optimize_suites.measure_pglib,
+    "open-solvers": optimize_suites.measure_open_solvers,
+    "threads": optimize_suites.measure_threads,
     "pglib-typical": grid_suites.measure_typical,
     "pglib-stressed": grid_suites.measure_stressed,
     "pyomo": grid_suites.measure_pyomo,
@@ -79,8 +84,17 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
 }
 
 
+def restart_without_avx512() -> None:
+    """hnswlib is compiled for this machine, and may still use AVX-512."""
+    build = Path(__file__).resolve().parent.parent / "build" / "dev"
+    subprocess.check_output(["cmake", "--build", build, "--target", "hide_avx512"])
+    environment = os.environ | {"LD_PRELOAD": str(build / "tests" / "libhide_avx512.so")}
+    arguments = [each for each in sys.argv if each != "--avx2"]
+    os.execve(sys.executable, [sys.executable, *arguments], environment)
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, allow_abbrev=False)
     parser.add_argument("suites", nargs="*", help=f"some of {', '.join(SUITES)} (default: all)")
     parser.add_argument("--repeats", type=int, default=5, help="runs of each job; pglib has one")
     parser.add_argument(
@@ -92,9 +106,12 @@ def main() -> int:
     parser.add_argument(
         "--device", default="auto", help="the GPU of the suites that use one (default: auto)"
     )
+    parser.add_argument("--avx2", action="store_true", help="hold oarlock and the peers to AVX2")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suites: {', '.join(sorted(unknown))}")
+    if options.avx2:
+        restart_without_avx512()
 
     settings = Settings(options.reference, options.repeats, options.device)
     status = 0

@@ -28,7 +28,9 @@ add_library(read_memory OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/read
 add_library(fuzzers OBJECT EXCLUDE_FROM_ALL fuzz/matpower_fuzzer.cpp fuzz/nl_fuzzer.cpp)
 target_link_libraries(fuzzers PRIVATE oarlock_optimize)
 
-# The benchmark builds it when it needs it.
+# The benchmarks build these when they need them.
+add_library(hide_avx512 MODULE EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/hide_avx512.cpp)
+target_link_libraries(hide_avx512 PRIVATE oarlock_flags)
 add_executable(zone_factorization EXCLUDE_FROM_ALL
   ${PROJECT_SOURCE_DIR}/bench/zone_factorization.cpp)
 oarlock_link_layers(zone_factorization)
