@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <complex>
+#include <optional>
 
 #include "oarlock/core/text.h"
 #include "oarlock/optimize/grid/costs.h"
@@ -11,6 +12,9 @@
 
 namespace oarlock::optimize::grid {
 namespace {
+
+/// In per unit. Limits further apart only stand for none, and their middle means nothing.
+constexpr double kWidestWithMiddle = 1e3;
 
 /// The power that leaves a bus into a branch is conj(own) · v² + conj(mutual) · V · conj(V_far).
 struct BranchEnd {
@@ -113,16 +117,24 @@ class Builder {
     return core_.add_var(std::ssize(start), {start, lower, upper, "va"});
   }
 
-  /// What is not live is held at 0.
+  /// What is not live is held at 0. Without a start, each starts midway between its limits, since
+  /// the first steps from near a limit are short.
   template <class Item>
   Block add_bounded(const char* name, const std::vector<Item>& items, const auto& lower,
-                    const auto& upper, double unit, double start = 0) {
+                    const auto& upper, double unit, std::optional<double> start = {}) {
     const auto bounds = [&](const auto& read) {
       return column(items, [&](const Item& item) {
         return is_live(item) ? std::invoke(read, item) / unit : 0;
       });
     };
-    return core_.add_var(std::ssize(items), {start, bounds(lower), bounds(upper), name});
+    const std::vector<double> low = bounds(lower);
+    const std::vector<double> high = bounds(upper);
+    std::vector<double> starts;
+    for (std::size_t k = 0; k < items.size(); ++k) {
+      const bool has_middle = high[k] - low[k] < kWidestWithMiddle;
+      starts.push_back(start.value_or(has_middle ? (low[k] + high[k]) / 2 : 0));
+    }
+    return core_.add_var(std::ssize(items), {starts, low, high, name});
   }
 
   /// Under a constant power factor the active limits imply the reactive ones, and to state both

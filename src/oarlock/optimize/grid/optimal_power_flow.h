@@ -46,7 +46,7 @@ struct OperatingPoint {
 };
 
 /// AC optimal power flow in the polar form of PGLib-OPF, with a variable for each branch flow,
-/// from a flat start.
+/// from a flat start, with each output midway between its limits.
 ///
 /// Its blocks are in per unit and radians, with an entry for each item of the case: the variables
 /// `va`, `vm`, `pg`, `qg`, `pf`, `qf`, `pt`, `qt`, `dc_pf`, `dc_qf`, `dc_pt` and `dc_qt`, and the
