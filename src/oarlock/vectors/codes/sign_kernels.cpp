@@ -205,19 +205,21 @@ std::uint32_t estimate(const SignTable& table, const std::uint8_t* block, const 
   return kept;
 }
 
-std::size_t lowest(const float* gaps, std::size_t count) {
+std::size_t lowest(const float* gaps) {
   const Floats tag;
+  constexpr std::size_t kHalf = kGapsInGroup / 2;
   hn::Vec<Floats> least[2] = {hn::Inf(tag), hn::Inf(tag)};
-  for (std::size_t at = 0; at < count; at += 2 * kLanes) {
-    least[0] = hn::Min(least[0], hn::LoadU(tag, gaps + at));
-    least[1] = hn::Min(least[1], hn::LoadU(tag, gaps + at + kLanes));
+  for (std::size_t at = 0; at < kHalf; at += kLanes) {
+    least[0] = hn::Min(least[0], hn::Load(tag, gaps + at));
+    least[1] = hn::Min(least[1], hn::Load(tag, gaps + kHalf + at));
   }
   const auto wanted = hn::MinOfLanes(tag, hn::Min(least[0], least[1]));
-  for (std::size_t at = 0; at < count; at += kLanes) {
-    const std::uint32_t found = bits_of(hn::Eq(hn::LoadU(tag, gaps + at), wanted));
-    if (found != 0) return at + std::countr_zero(found);
+  const std::size_t first = bits_of(hn::Eq(least[0], wanted)) == 0 ? kHalf : 0;
+  std::uint64_t found = 0;
+  for (std::size_t at = 0; at < kHalf; at += kLanes) {
+    found |= std::uint64_t{bits_of(hn::Eq(hn::Load(tag, gaps + first + at), wanted))} << at;
   }
-  return 0;
+  return first + std::countr_zero(found) % kHalf;
 }
 
 }  // namespace

@@ -20,6 +20,7 @@
 namespace oarlock::vectors {
 
 inline constexpr std::size_t kBlockSlots = 32;
+inline constexpr std::size_t kGapsInGroup = 128;
 /// The root of 1 - 2 / pi.
 inline constexpr float kSignSpread = 0.6F;
 
@@ -66,9 +67,8 @@ struct SignKernels {
   std::uint32_t (*estimate)(const SignTable& table, const std::uint8_t* block,
                             const std::uint8_t* next, float centre_gap, float margin, float limit,
                             float* gaps);
-  /// The first place with the lowest of the gaps, which must not be NaN. Infinity pads them to a
-  /// whole number of blocks.
-  std::size_t (*lowest)(const float* gaps, std::size_t count);
+  /// The first place with the lowest of kGapsInGroup gaps, which must not be NaN.
+  std::size_t (*lowest)(const float* gaps);
 };
 
 const SignKernels& sign_kernels();

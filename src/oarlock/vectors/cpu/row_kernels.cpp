@@ -125,18 +125,23 @@ bool in_streams(const float* query, const float* const* rows, std::size_t count,
                 std::size_t dimension, float* results) {
   using Floats = hn::CappedTag<float, kWidth>;
   using Doubles = hn::CappedTag<double, kWidth>;
-  const double query_squares = squares_if_needed<kMetric, Floats>(query, dimension);
+  // Beside a lone row, the query's own sum takes no more time.
+  constexpr bool kSumsQuery = kMetric == Metric::kCosine && kRows == 1;
+  constexpr std::size_t kSummed = kSumsQuery ? 2 : kRows;
+  double query_squares = kSumsQuery ? 0 : squares_if_needed<kMetric, Floats>(query, dimension);
   double exact_query_squares = -1;
   // The rows are read as a few long streams, which the processor's own prefetching follows best.
   const std::size_t length = pieces_of(count, kRows);
   // A few rows come from a search, which has no use for those that follow them.
   const std::size_t reach = length > 1 ? SIZE_MAX : dimension - 1;
   for (std::size_t step = 0; step < length; ++step) {
-    std::array<const float*, kRows> next;
+    std::array<const float*, kSummed> next;
+    next.back() = query;
     for (std::size_t k = 0; k < kRows; ++k) {
       next[k] = rows[std::min(k * length + step, count - 1)];
     }
-    const auto sums = sum_rows<kMetric, kRows>(Floats(), query, next.data(), dimension, reach);
+    const auto sums = sum_rows<kMetric, kSummed>(Floats(), query, next.data(), dimension, reach);
+    if constexpr (kSumsQuery) query_squares = sums.back().second;
     for (std::size_t k = 0; k < kRows && k * length + step < count; ++k) {
       double value = sums[k].distance(query_squares);
       if (!is_trusted(sums[k], query_squares, value)) [[unlikely]] {

@@ -38,6 +38,7 @@ class Frontier {
     homes_ = std::bit_ceil(std::min(64 * expected_visits + 256, vertices));
     if (place_at_.size() < homes_) place_at_.resize(homes_, 0);
     least_.clear();
+    make_room();
   }
 
   /// Takes the slots that have a bit in `wanted`.
@@ -62,37 +63,32 @@ class Frontier {
       const int slot = std::countr_zero(rest);
       append({gaps[slot], vertices[slot]}, weights[slot]);
     }
-    pad();
   }
 
   /// Takes a vertex that has been measured.
   void push(Reached one) {
     make_room();
     append({std::min(one.gap, std::numeric_limits<float>::max()), one.vertex}, kMostWeight);
-    pad();
   }
 
   /// The vertex with the least mean. Later estimates of it are ignored.
   std::optional<Reached> pop() {
-    if (size_ == 0) return std::nullopt;
-    std::size_t place = 0;
     // A group's bound is made exact only when it is the least.
-    for (auto group = std::ranges::min_element(least_);;) {
-      if (*group == kSpent) return std::nullopt;
-      const std::size_t first = (group - least_.begin()) * kGroup;
-      place = first + kernels_.lowest(&means_[first], std::min(kGroup, size_ - first));
-      *group = means_[place];
-      group = std::ranges::min_element(least_);
-      if (*group == means_[place] && *group != kSpent) break;
+    for (std::size_t group = least_group(); least_[group] != kSpent;) {
+      const std::size_t first = group * kGapsInGroup;
+      const std::size_t place = first + kernels_.lowest(&means_[first]);
+      const float mean = least_[group] = means_[place];
+      group = least_group();
+      if (mean > least_[group] || mean == kSpent) continue;
+      entries_[place].weight = means_[place] = kSpent;
+      return Reached{mean, entries_[place].vertex};
     }
-    entries_[place].weight = kSpent;
-    return Reached{std::exchange(means_[place], kSpent), entries_[place].vertex};
+    return std::nullopt;
   }
 
  private:
   static constexpr float kSpent = std::numeric_limits<float>::infinity();
   static constexpr float kLowest = std::numeric_limits<float>::lowest();
-  static constexpr std::size_t kGroup = 512;
 
   struct Entry {
     Index vertex;
@@ -113,18 +109,30 @@ class Frontier {
   /// NaN becomes the lowest.
   void set_mean(std::size_t place, float mean) {
     means_[place] = mean = std::max(kLowest, mean);
-    if (mean < least_[place / kGroup]) [[unlikely]]
-      least_[place / kGroup] = mean;
+    if (mean < least_[place / kGapsInGroup]) [[unlikely]]
+      least_[place / kGapsInGroup] = mean;
   }
 
-  void pad() { std::fill_n(&means_[size_], kBlockSlots, kSpent); }
-
-  void make_room() {
-    if (entries_.size() < size_ + 2 * kBlockSlots) {
-      entries_.resize(2 * (size_ + kBlockSlots));
-      means_.resize(entries_.size());
+  std::size_t least_group() const {
+    std::size_t best = 0;
+    float least = least_[0];
+    for (std::size_t group = 1; group < least_.size(); ++group) {
+      best = least_[group] < least ? group : best;
+      least = std::min(least, least_[group]);
     }
-    least_.resize((size_ + kBlockSlots) / kGroup + 1, kSpent);
+    return best;
+  }
+
+  /// For one more block.
+  void make_room() {
+    const std::size_t room = least_.size() * kGapsInGroup;
+    if (size_ + kBlockSlots <= room) return;
+    if (entries_.size() == room) {
+      entries_.resize(room + kGapsInGroup);
+      means_.resize(room + kGapsInGroup);
+    }
+    std::fill_n(&means_[room], kGapsInGroup, kSpent);
+    least_.push_back(kSpent);
   }
 
   const SignKernels& kernels_ = sign_kernels();
