@@ -15,6 +15,14 @@ target_compile_definitions(oarlock_tests PRIVATE STAND_IN_LIBRARY="$<TARGET_FILE
   PROJECT_FOLDER="${PROJECT_SOURCE_DIR}" BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 gtest_discover_tests(oarlock_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
+# The pool, the allocator and the sparse solver, which is what CI has time to sanitize.
+add_executable(oarlock_quick_tests EXCLUDE_FROM_ALL
+  core/host_memory_test.cpp core/team_test.cpp sparse/analysis_test.cpp sparse/ldlt_test.cpp)
+target_include_directories(oarlock_quick_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(oarlock_quick_tests PRIVATE
+  oarlock_core oarlock_device oarlock_sparse GTest::gmock GTest::gtest_main oarlock_dep_hwy)
+oarlock_join_sources(oarlock_quick_tests)
+
 # Built here for the linter. tests/python/test_packaging.py builds them against an installation.
 foreach(example hanging_chain nearest_corner nearest_point uniform_gel)
   add_executable(${example} ${PROJECT_SOURCE_DIR}/examples/find_package/${example}.cpp)
