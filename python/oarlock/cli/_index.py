@@ -33,7 +33,12 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
 
 def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     summary = "build, search or describe a nearest-neighbour index"
-    parser = commands.add_parser("index", help=summary, description=summary.capitalize() + ".")
+    parser = commands.add_parser(
+        "index",
+        help=summary,
+        description=summary.capitalize() + ".",
+        epilog="The exit status is 0 if done, and 2 for bad input.",
+    )
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
 
     build = actions.add_parser("build", help="index a file of vectors", allow_abbrev=False)

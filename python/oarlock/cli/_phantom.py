@@ -23,6 +23,7 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
         help="write an MR elastography test scan of known stiffness",
         description="Writes an MR elastography test scan of known stiffness: the exact motion when"
         " shear waves scatter from a sphere, with noise.",
+        epilog="The exit status is 0 if the files were written, and 2 for bad input.",
         allow_abbrev=False,
     )
 

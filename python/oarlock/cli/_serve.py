@@ -59,9 +59,10 @@ def _add_shared(parser: argparse.ArgumentParser, megabytes: int) -> None:
 
 
 def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    epilog = "The exit status is 0 after a clean stop, and 2 if it cannot start."
     summary = "serve a folder of tables to Model Context Protocol clients, on standard input"
     parser = commands.add_parser(
-        "mcp", help=summary, description=f"S{summary[1:]}.", allow_abbrev=False
+        "mcp", help=summary, description=f"S{summary[1:]}.", epilog=epilog, allow_abbrev=False
     )
     parser.add_argument(
         "--readwrite-schemas",
@@ -74,7 +75,7 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
 
     summary = "serve a folder of tables over Arrow Flight SQL"
     parser = commands.add_parser(
-        "serve", help=summary, description=f"S{summary[1:]}.", allow_abbrev=False
+        "serve", help=summary, description=f"S{summary[1:]}.", epilog=epilog, allow_abbrev=False
     )
     add = parser.add_argument
     add(
