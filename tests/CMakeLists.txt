@@ -13,7 +13,11 @@ add_subdirectory(stand_in)
 add_dependencies(oarlock_tests stand_in_gpu)
 target_compile_definitions(oarlock_tests PRIVATE STAND_IN_LIBRARY="$<TARGET_FILE:stand_in_gpu>"
   PROJECT_FOLDER="${PROJECT_SOURCE_DIR}" BUILD_FOLDER="${PROJECT_BINARY_DIR}")
-gtest_discover_tests(oarlock_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+set(test_seconds 300)
+if(CMAKE_CROSSCOMPILING) # an emulator is about a hundred times slower
+  set(test_seconds 3000)
+endif()
+gtest_discover_tests(oarlock_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT ${test_seconds})
 
 # The pool, the allocator and the sparse solver, which is what CI has time to sanitize.
 add_executable(oarlock_quick_tests EXCLUDE_FROM_ALL
