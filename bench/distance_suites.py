@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import oarlock
-from measuring import Result, Settings, median_seconds
+from measuring import Result, Settings, build_with, median_seconds
 from oarlock import vectors
 
 THREADS = 2
@@ -53,9 +53,7 @@ def _readers(rows: NDArray[Any], pool: ThreadPoolExecutor) -> dict[str, Callable
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder) / "read_memory.so"
         source = Path(__file__).with_name("read_memory.cpp")
-        subprocess.run(
-            ["c++", "-O3", "-march=native", "-shared", "-fPIC", source, "-o", library], check=True
-        )
+        build_with("c++", "-O3", "-march=native", "-shared", "-fPIC", source, "-o", library)
         read_memory = ctypes.CDLL(str(library)).read_memory
     read_memory.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
     parts = np.array_split(rows, THREADS)

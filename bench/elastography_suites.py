@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import phantoms
-from measuring import NotMeasurableError, Result, Settings
+from measuring import NotMeasurableError, Result, Settings, build_with
 from oarlock import elastography
 from oarlock.elastography import _quality
 from phantoms import KnownScan, Score
@@ -156,7 +156,7 @@ def measure_zone(settings: Settings) -> Iterator[Result]:
     build = HERE.parent / "build" / "dev"
     if not build.is_dir():
         raise NotMeasurableError(f"{build} is absent")
-    subprocess.check_output(["cmake", "--build", build, "--target", "zone_factorization"])
+    build_with("cmake", "--build", build, "--target", "zone_factorization")
     ours, dense = [], []
     for _ in range(settings.repeats):
         zone = json.loads(subprocess.check_output(build / "tests" / "zone_factorization"))

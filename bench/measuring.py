@@ -1,7 +1,9 @@
 """What the suites share."""
 
 import math
+import os
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -55,3 +57,9 @@ def compare_rates(work: str, ours: float, peer: str, theirs: float, factor: floa
     measured = f"{ours:,.0f} queries/s; {peer}: {theirs:,.0f}; {ratio:.2f}x"
     target = "no target" if factor is None else f"{factor:g}x"
     return Result(work, measured, target, ours > 0 and ratio >= (factor or 0))
+
+
+def build_with(*command: str | Path) -> None:
+    """Runs a compiler, which cannot have AVX-512 hidden from it, since it catches faults itself."""
+    variables = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    subprocess.check_output(command, env=variables)

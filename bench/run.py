@@ -6,7 +6,6 @@ is missed, and 2 if one could not be measured.
 
 import argparse
 import os
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -31,7 +30,7 @@ import resident_suites
 import run_file_suites
 import server_stress_suites
 import server_suites
-from measuring import NotMeasurableError, Result, Settings
+from measuring import NotMeasurableError, Result, Settings, build_with
 
 SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "batch": distance_suites.measure_batch,
@@ -87,7 +86,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
 def restart_without_avx512() -> None:
     """hnswlib is compiled for this machine, and may still use AVX-512."""
     build = Path(__file__).resolve().parent.parent / "build" / "dev"
-    subprocess.check_output(["cmake", "--build", build, "--target", "hide_avx512"])
+    build_with("cmake", "--build", build, "--target", "hide_avx512")
     environment = os.environ | {"LD_PRELOAD": str(build / "tests" / "libhide_avx512.so")}
     arguments = [each for each in sys.argv if each != "--avx2"]
     os.execve(sys.executable, [sys.executable, *arguments], environment)
