@@ -38,6 +38,7 @@ std::vector<std::string> test_devices() {
 std::vector<std::string> test_gpus() {
   std::vector<std::string> devices = test_devices();
   std::erase(devices, "cpu");
+  std::erase(devices, "serial");
   return devices;
 }
 
