@@ -14,7 +14,7 @@ add_dependencies(oarlock_tests stand_in_gpu)
 target_compile_definitions(oarlock_tests PRIVATE STAND_IN_LIBRARY="$<TARGET_FILE:stand_in_gpu>"
   PROJECT_FOLDER="${PROJECT_SOURCE_DIR}" BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 set(test_seconds 300)
-if(CMAKE_CROSSCOMPILING) # an emulator is about a hundred times slower
+if(CMAKE_CROSSCOMPILING OR CMAKE_CXX_FLAGS MATCHES "sanitize=thread") # far slower
   set(test_seconds 3000)
 endif()
 gtest_discover_tests(oarlock_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT ${test_seconds})

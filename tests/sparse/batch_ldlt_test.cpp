@@ -113,6 +113,7 @@ TEST_P(BatchedFactors, SolveEachSelectedMemberWhateverTheOthersAre) {
   }
 }
 
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(BatchedFactors);
 INSTANTIATE_TEST_SUITE_P(Devices, BatchedFactors, testing::ValuesIn(test_gpus()), test_name);
 
 }  // namespace
