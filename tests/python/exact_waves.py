@@ -33,6 +33,15 @@ def _orthotropic_energy(strain, shears, youngs):
     return normal + 2 * np.dot(shears, [own[0, 1] ** 2, own[0, 2] ** 2, own[1, 2] ** 2])
 
 
+def _eigenpairs(matrix):
+    """The same on any processor, whereas LAPACK's order, signs and basis for equal values vary."""
+    values, vectors = np.linalg.eig(matrix)
+    for value, axis in zip(np.sort(values), _EYE, strict=True):
+        space = vectors[:, np.isclose(values, value, rtol=1e-6)]
+        vector = space @ np.linalg.lstsq(space, axis)[0]
+        yield value, vector / np.linalg.norm(vector)
+
+
 @dataclass(frozen=True)
 class Medium:
     tissue: Tissue
@@ -60,8 +69,7 @@ class Medium:
             return self._energy((np.outer(motion, direction) + np.outer(direction, motion)) / 2)
 
         acoustic = [[energy(a + b) - energy(a) - energy(b) for a in _EYE] for b in _EYE]
-        stiffnesses, motions = np.linalg.eig(np.array(acoustic, complex))
-        for stiffness, motion in zip(stiffnesses, motions.T, strict=True):
+        for stiffness, motion in _eigenpairs(np.array(acoustic, complex)):
             yield omega * np.sqrt(DENSITY / stiffness), motion, 0
 
     def _porous_modes(self, direction, omega):

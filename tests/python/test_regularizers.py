@@ -29,8 +29,9 @@ def distance_moved(modulus):
 
 @pytest.mark.parametrize("method", ["conjugate_gradient", "gauss_newton", "quasi_newton"])
 def test_each_optimizer_finds_a_uniform_modulus(method):
-    steps = 1 if method == "gauss_newton" else 5
-    found = fit(8, Zones(stages=[Stage(**{method: steps}, trials=2)]), spatial_filter=0.004)
+    steps, sweeps = (1, 4) if method == "gauss_newton" else (5, 16)
+    zones = Zones(stages=[Stage(**{method: steps}, trials=2)])
+    found = fit(sweeps, zones, spatial_filter=0.004)
     assert np.median(found.real) == pytest.approx(TRUTH.real, rel=0.04)
 
 
