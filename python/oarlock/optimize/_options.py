@@ -12,7 +12,7 @@ from oarlock._native import SolveOptions
 
 # Ipopt's other options, by how their names begin. examodels passes them on, so they only warn.
 _IPOPT_STEMS = """
-    accept_ acceptable_obj_change_tol adaptive_mu_ alpha_ barrier_tol_factor bound_mult_ check_deriv
+    accept_ acceptable_obj_change_tol adaptive_mu_ alpha_ bound_mult_ check_deriv
     constr_mult_ constraint_violation_ corrector_ delta dependency_detect derivative_test eta_phi
     evaluate_orig_ expect_infeasible_ fast_step_ filter_ findiff_ first_hessian_ fixed_ gamma_
     grad_f_ gradient_approximation hessian_approximation_space hessian_constant hsllib inf_pr_output

@@ -14,11 +14,15 @@ from oarlock.optimize._backends import device_for
 from oarlock.optimize._blocks import Block, Constraint
 from oarlock.optimize._core import Core
 from oarlock.optimize._model import Model
+from oarlock.optimize._options import asks_for_warm_start
 from oarlock.optimize.grid._case import Case, read_case
 from oarlock.optimize.grid._result import GridSolution
 from oarlock.optimize.grid._scenarios import Scenarios, require_finite
 
 _PARAMETERS = ("pd", "qd", "branch_status")
+# A flat start is far from feasible: multipliers estimated there mean little, a small barrier
+# shortens the steps, and the first barrier problems need no precision.
+_FROM_FLAT = {"mu_init": 1, "barrier_tol_factor": 100, "constr_mult_init_max": 0}
 # Other limits bind once loads or statuses change, so such a start keeps as far from its bounds as a
 # cold one does.
 _AFTER_A_CHANGE = {"mu_init": 1e-4, "warm_start_bound_push": 1e-2, "warm_start_bound_frac": 1e-2}
@@ -29,6 +33,11 @@ def _fields_of(handle: _native.Block | _native.Constraint) -> tuple[Field, ...]:
     if isinstance(handle, _native.Constraint):
         return Field.MULTIPLIER_START, Field.LCON, Field.UCON
     return (Field.PARAMETER,) if handle.is_parameter else (Field.START, Field.LVAR, Field.UVAR)
+
+
+def _is_warm(options: Mapping[str, Any]) -> bool:
+    has_earlier = options.get("warm_start") not in (None, False)
+    return has_earlier or asks_for_warm_start(options.get("warm_start_init_point", False))
 
 
 def _own_case(case: Case | Mapping[str, Any] | str | os.PathLike[str]) -> Case:
@@ -102,6 +111,8 @@ class OptimalPowerFlow:
             options["warm_start"] = earlier.solution
             if not all(map(np.array_equal, parameters.values(), earlier._parameters.values())):
                 options = _AFTER_A_CHANGE | options
+        if not _is_warm(options):
+            options = _FROM_FLAT | options
         solution = model.solve(solver, **options)
         columns = self._problem.result_columns(model._model, solution._solution)
         result = GridSolution(solution, self._case, parameters, columns)

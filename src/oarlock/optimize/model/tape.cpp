@@ -1,13 +1,37 @@
 #include "oarlock/optimize/model/tape.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace oarlock::optimize {
+namespace {
+
+/// The nodes that the outputs need, in an order in which each sine is next to its angle's cosine.
+std::vector<Index> order_of_work(const Graph& graph, std::span<const Index> outputs) {
+  const std::vector<Index> needed = graph.needed_by(outputs);
+  const auto is_circular = [&](Index id) {
+    return graph[id].op == Op::kSin || graph[id].op == Op::kCos;
+  };
+  std::unordered_map<Index, Index> last_of_angle;
+  for (const Index id : needed) {
+    if (is_circular(id)) last_of_angle[graph[id].a] = id;
+  }
+  std::vector<Index> order;
+  order.reserve(needed.size());
+  for (const Index id : needed) {
+    const Index last = is_circular(id) ? std::exchange(last_of_angle[graph[id].a], kNone) : id;
+    if (last != kNone) order.push_back(id);
+    if (last != kNone && last != id) order.push_back(last);
+  }
+  return order;
+}
+
+}  // namespace
 
 Tape Tape::compile(const Graph& graph, std::span<const Index> outputs) {
   Tape tape;
   tape.outputs = static_cast<Index>(outputs.size());
-  const std::vector<Index> needed = graph.needed_by(outputs);
+  const std::vector<Index> needed = order_of_work(graph, outputs);
 
   std::vector<Index> last_user(graph.size(), kNone);
   for (const Index id : needed) {
@@ -25,7 +49,6 @@ Tape Tape::compile(const Graph& graph, std::span<const Index> outputs) {
   const auto release_after = [&](Index user, Index id) {
     if (last_user[id] == user && !graph.is_constant(id)) free_registers.push_back(operand[id]);
   };
-  auto store = stores.begin();
   for (const Index id : needed) {
     const Graph::Node& node = graph[id];
     if (node.op == Op::kConstant) {
@@ -41,6 +64,7 @@ Tape Tape::compile(const Graph& graph, std::span<const Index> outputs) {
       const Index a = arguments > 0 ? operand[node.a] : node.a;
       tape.code.push_back({node.op, operand[id], a, arguments > 1 ? operand[node.b] : a});
     }
+    auto store = std::ranges::lower_bound(stores, std::pair(id, 0));
     for (; store != stores.end() && store->first == id; ++store) {
       tape.code.push_back({Op::kStore, store->second, operand[id], operand[id]});
     }

@@ -30,8 +30,10 @@ inline constexpr int kStuckIterations = 100;
 /// (equations 7 and 8).
 class Barrier {
  public:
-  /// `tolerance` is the complementarity that the solve must reach.
-  Barrier(double first, double tolerance) : mu_(first), floor_(tolerance / (kErrorFactor + 1)) {}
+  /// `tolerance` is the complementarity that the solve must reach. A barrier problem is solved at
+  /// an error of `error_factor` times μ.
+  Barrier(double first, double tolerance, double error_factor = kErrorFactor)
+      : mu_(first), floor_(tolerance / (kErrorFactor + 1)), error_factor_(error_factor) {}
 
   double mu() const { return mu_; }
   bool is_within_tolerance() const { return mu_ <= (kErrorFactor + 1) * floor_; }
@@ -40,7 +42,7 @@ class Barrier {
   double tau() const { return std::clamp(1 - mu_, 0.99, 1 - 1e-14); }
 
   bool is_solved(const Iterate& iterate) const {
-    return optimality_error(iterate, mu_) <= kErrorFactor * mu_;
+    return optimality_error(iterate, mu_) <= error_factor_ * mu_;
   }
 
   /// Returns false if μ is as small as it gets.
@@ -55,6 +57,7 @@ class Barrier {
 
   double mu_;
   double floor_;
+  double error_factor_;
 };
 
 }  // namespace oarlock::optimize

@@ -99,7 +99,7 @@ bool Newton::correct(const Iterate& iterate, const Barrier& barrier, ConstVector
 }
 
 void Newton::estimate_multipliers(Iterate& iterate, double largest) {
-  if (layout_.rows == 0) return;
+  if (layout_.rows == 0 || largest == 0) return;
   terms_ = {.least_squares = true};
   context_.kernels.fill(context_.kkt.hessian_lower(), 0);
   context_.kkt.set_hessian_rest({}, {});

@@ -78,6 +78,8 @@ constexpr std::array kNamedOptions = std::to_array<NamedOption>({
     {"acceptable_iter", set_member<&SolveOptions::acceptable_iter>,
      "iterations under acceptable_tol that end the solve (15)"},
     {"acceptable_tol", set_member<&SolveOptions::acceptable_tol>, "the looser tolerance (1e-6)"},
+    {"barrier_tol_factor", set_member<&SolveOptions::barrier_tol_factor>,
+     "the error that solves a barrier problem, over its parameter (10)"},
     {"bound_frac", set_member<&SolveOptions::bound_frac>,
      "the largest push, as a share of the gap between two bounds (0.01)"},
     {"bound_mult_init_val", set_member<&SolveOptions::bound_mult_init_val>,

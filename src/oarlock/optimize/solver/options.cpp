@@ -50,6 +50,7 @@ void SolveOptions::validate() const {
   require_positive("acceptable_compl_inf_tol", acceptable_compl_inf_tol);
   require_positive("diverging_iterates_tol", diverging_iterates_tol);
   require_positive("mu_init", mu_init);
+  require_positive("barrier_tol_factor", barrier_tol_factor);
   require_positive("bound_push", bound_push);
   require_positive("slack_bound_push", slack_bound_push);
   require_positive("warm_start_bound_push", warm_start_bound_push);

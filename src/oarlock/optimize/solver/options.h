@@ -43,6 +43,8 @@ struct SolveOptions {
   /// `monotone` lowers it each time its barrier problem is solved, and `adaptive` chooses it anew
   /// in each iteration for as long as that makes progress.
   std::string mu_strategy = "monotone";
+  /// A barrier problem counts as solved at an error of so many times its parameter.
+  double barrier_tol_factor = 10;
 
   /// The start moves away from each bound by `push` · max(1, |bound|), but by no more than `frac`
   /// of the gap between two. Those for the rows' slacks default to those for the variables.

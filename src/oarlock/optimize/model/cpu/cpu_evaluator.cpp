@@ -39,11 +39,17 @@ struct Schedule {
         }
         batches.push_back({pattern, tape, part_constants, first, count, offset});
         operations += tape->code.size() * register_size(count);
-        registers = std::max(registers, std::size_t(tape->registers) * register_size(count));
+        numbers = std::max(numbers, std::size_t(tape->registers) * register_size(count));
       }
+      registers = std::max(registers, tape->registers);
       part_constants += tape->constants.size() * kLanes;
     }
     task_starts.push_back(batches.size());
+  }
+
+  void make_room(Registers& scratch) const {
+    scratch.numbers.resize(std::max(scratch.numbers.size(), numbers));
+    scratch.contents.resize(std::max<std::size_t>(scratch.contents.size(), registers));
   }
 
   std::size_t terms;
@@ -51,7 +57,8 @@ struct Schedule {
   Array<double> constants;
   std::vector<Batch> batches;
   std::vector<std::size_t> task_starts{0};
-  std::size_t registers = 0;
+  Index registers = 0;
+  std::size_t numbers = 0;
 };
 
 /// The sums are always the CPU's, but a GPU without doubles can supply their terms.
@@ -69,9 +76,8 @@ class CpuEvaluator final : public Evaluator {
                          program.jacobian.terms, program.hessian.terms})),
         registers_(team.size()) {
     if (!device.is_cpu()) rough_ = std::make_unique<SinglePrecisionTapes>(device, program);
-    for (Array<double>& registers : registers_) {
-      registers.resize(std::max({objective_.registers, gradient_.registers, constraints_.registers,
-                                 jacobian_.registers, hessian_.registers}));
+    for (const Schedule* pass : {&objective_, &gradient_, &constraints_, &jacobian_, &hessian_}) {
+      for (Registers& registers : registers_) pass->make_room(registers);
     }
   }
 
@@ -130,7 +136,7 @@ class CpuEvaluator final : public Evaluator {
         if (objective_weight == 0 && batch.pattern->is_objective()) {
           clear_terms(batch);
         } else {
-          interpret_(batch, inputs, registers_[member].data(), terms_.data());
+          interpret_(batch, inputs, registers_[member], terms_.data());
         }
       }
     });
@@ -176,7 +182,7 @@ class CpuEvaluator final : public Evaluator {
   Schedule jacobian_;
   Schedule hessian_;
   Array<double> terms_;
-  std::vector<Array<double>> registers_;  // of each member of the team
+  std::vector<Registers> registers_;  // of each member of the team
   std::unique_ptr<SinglePrecisionTapes> rough_;
   bool is_rough_ = false;
 };

@@ -17,28 +17,37 @@ namespace {
 
 constexpr Index kStep = hn::MaxLanes(Tag());
 
-/// A register, or a constant, whose mask of zero keeps every load on its one vector.
+/// A register's numbers, or a constant's, whose stride of zero keeps every load on its copies.
 struct Operand {
-  HWY_INLINE V at(Index lane) const { return hn::Load(Tag(), data + (lane & mask)); }
+  HWY_INLINE V at(Index lane) const { return hn::LoadU(Tag(), data + lane); }
+  HWY_INLINE void advance() { data += stride; }
 
   const double* data;
-  Index mask;
+  std::ptrdiff_t stride;
 };
 
 /// The operands and the result of one instruction.
 struct Loop {
-  template <V (*kFunction)(V)>
-  HWY_INLINE void unary() const {
-    for (Index lane = 0; lane < count; lane += kStep) {
-      hn::Store(kFunction(a.at(lane)), Tag(), result + lane);
+  /// Calls `body(lane)` for each vector of the first kLanes elements, and then moves on to the next.
+  template <class Body>
+  HWY_INLINE void run(const Body& body) {
+    for (const double* const end = result + count; result < end; result += kLanes) {
+      for (Index lane = 0; lane < kLanes; lane += kStep) body(lane);
+      a.advance();
+      b.advance();
     }
   }
 
+  template <V (*kFunction)(V)>
+  HWY_INLINE void unary() {
+    run([&](Index lane) HWY_ATTR { hn::StoreU(kFunction(a.at(lane)), Tag(), result + lane); });
+  }
+
   template <V (*kFunction)(V, V)>
-  HWY_INLINE void binary() const {
-    for (Index lane = 0; lane < count; lane += kStep) {
-      hn::Store(kFunction(a.at(lane), b.at(lane)), Tag(), result + lane);
-    }
+  HWY_INLINE void binary() {
+    run([&](Index lane) HWY_ATTR {
+      hn::StoreU(kFunction(a.at(lane), b.at(lane)), Tag(), result + lane);
+    });
   }
 
   Operand a;
@@ -71,7 +80,7 @@ HWY_INLINE V signum(V a) {
 HWY_INLINE V larger(V a, V b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
 HWY_INLINE V smaller(V a, V b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
 
-HWY_INLINE void compute(Op op, const Loop loop) {
+HWY_INLINE void compute(Op op, Loop loop) {
   switch (op) {
     case Op::kNegate: return loop.unary<negate>();
     case Op::kAbs: return loop.unary<absolute>();
@@ -118,55 +127,130 @@ HWY_INLINE void compute(Op op, const Loop loop) {
   }
 }
 
-void gather(const double* from, const Places& places, const Batch& batch, double* to) {
-  if (places.is_consecutive()) {
-    std::memcpy(to, from + places.first + batch.first, batch.count * sizeof(double));
-    return;
+void sine_and_cosine(Operand angle, Index count, double* sines, double* cosines) {
+  for (Index first = 0; first < count; first += kLanes, angle.advance()) {
+    for (Index lane = 0; lane < kLanes; lane += kStep) {
+      V sine;
+      V cosine;
+      math::sincos(angle.at(lane), sine, cosine);
+      hn::StoreU(sine, Tag(), sines + first + lane);
+      hn::StoreU(cosine, Tag(), cosines + first + lane);
+    }
   }
-  const Index* const listed = places.listed.data() + batch.first;
-  for (Index k = 0; k < batch.count; ++k) to[k] = from[listed[k]];
 }
 
-void load(const Instruction& step, const Batch& batch, const TapeInputs& inputs, double* to) {
-  const Pattern& pattern = *batch.pattern;
-  if (step.op == Op::kVariable) {
-    gather(inputs.variables, pattern.variables[step.a], batch, to);
-  } else if (step.op == Op::kParameter) {
-    gather(inputs.parameters, pattern.parameters[step.a], batch, to);
-  } else if (step.op == Op::kColumn) {
-    std::memcpy(to, pattern.columns[step.a]->data() + batch.first, batch.count * sizeof(double));
-  } else if (pattern.is_objective()) {
-    std::fill_n(to, batch.count, inputs.objective_weight);
-  } else {
-    gather(inputs.multipliers, *pattern.rows, batch, to);
+/// One run of a tape. Where the batch fills its vectors, a register may stand for consecutive
+/// inputs or for the terms that it is stored to, which saves copying them.
+class Run {
+ public:
+  Run(const Batch& batch, const TapeInputs& inputs, Registers& registers, double* terms)
+      : batch_(batch),
+        inputs_(inputs),
+        own_(registers.numbers.data()),
+        contents_(registers.contents.data()),
+        terms_(terms + batch.offset + batch.first),
+        size_(register_size(batch.count)),
+        is_full_(size_ == batch.count) {}
+
+  /// Returns how many instructions it did: both, or the first alone.
+  HWY_INLINE int execute(const Instruction& step, const Instruction& next) {
+    if (step.op == Op::kStore) {
+      store(step);
+      return 1;
+    }
+    if (arity(step.op) == 0) {
+      contents_[step.result] = load(step);
+      return 1;
+    }
+    const Operand a = operand(step.a);
+    const Operand b = operand(step.b);
+    if (next.a == step.a && step.result != step.a && are_sine_and_cosine(step.op, next.op)) {
+      const auto [sine, cosine] = step.op == Op::kSin ? std::pair(step.result, next.result)
+                                                      : std::pair(next.result, step.result);
+      contents_[sine] = own(sine);
+      contents_[cosine] = own(cosine);
+      sine_and_cosine(a, batch_.count, own(sine), own(cosine));
+      return 2;
+    }
+    const bool stores = is_full_ && next.op == Op::kStore && next.a == step.result;
+    double* const result = stores ? output(next.result) : own(step.result);
+    contents_[step.result] = result;
+    compute(step.op, {a, b, result, batch_.count});
+    return stores ? 2 : 1;
   }
-  // SLEEF picks its method for a whole vector, so spare lanes must not hold stale numbers.
-  std::fill(to + batch.count, to + register_size(batch.count), to[batch.count - 1]);
-}
+
+ private:
+  static bool are_sine_and_cosine(Op a, Op b) {
+    return (a == Op::kSin && b == Op::kCos) || (a == Op::kCos && b == Op::kSin);
+  }
+
+  double* own(Index number) const { return own_ + number * size_; }
+  double* output(Index number) const {
+    return terms_ + std::ptrdiff_t{number} * batch_.pattern->elements;
+  }
+
+  Operand operand(Index code) const {
+    return code >= 0 ? Operand{contents_[code], kLanes}
+                     : Operand{batch_.constants + std::ptrdiff_t{~code} * kLanes, 0};
+  }
+
+  void store(const Instruction& step) const {
+    if (step.a >= 0) {
+      std::memcpy(output(step.result), contents_[step.a], batch_.count * sizeof(double));
+    } else {
+      std::fill_n(output(step.result), batch_.count, *operand(step.a).data);
+    }
+  }
+
+  const double* load(const Instruction& step) const {
+    const Pattern& pattern = *batch_.pattern;
+    double* const to = own(step.result);
+    if (step.op == Op::kVariable) return gather(inputs_.variables, pattern.variables[step.a], to);
+    if (step.op == Op::kParameter) {
+      return gather(inputs_.parameters, pattern.parameters[step.a], to);
+    }
+    if (step.op == Op::kColumn) return consecutive(pattern.columns[step.a]->data(), to);
+    if (!pattern.is_objective()) return gather(inputs_.multipliers, *pattern.rows, to);
+    std::fill_n(to, size_, inputs_.objective_weight);
+    return to;
+  }
+
+  const double* consecutive(const double* from, double* to) const {
+    if (is_full_) return from + batch_.first;
+    std::memcpy(to, from + batch_.first, batch_.count * sizeof(double));
+    return padded(to);
+  }
+
+  const double* gather(const double* from, const Places& places, double* to) const {
+    if (places.is_consecutive()) return consecutive(from + places.first, to);
+    const Index* const listed = places.listed.data() + batch_.first;
+    for (Index k = 0, count = batch_.count; k < count; ++k) to[k] = from[listed[k]];
+    return padded(to);
+  }
+
+  /// SLEEF picks its method for a whole vector, so spare lanes must not hold stale numbers.
+  const double* padded(double* numbers) const {
+    std::fill(numbers + batch_.count, numbers + size_, numbers[batch_.count - 1]);
+    return numbers;
+  }
+
+  const Batch& batch_;
+  const TapeInputs& inputs_;
+  double* own_;
+  const double** contents_;
+  double* terms_;
+  std::ptrdiff_t size_;
+  bool is_full_;
+};
 
 }  // namespace
 
-void interpret(const Batch& batch, const TapeInputs& inputs, double* registers, double* terms) {
-  const std::ptrdiff_t size = register_size(batch.count);
-  const auto operand = [&](Index code) {
-    return code >= 0 ? Operand{registers + code * size, ~0}
-                     : Operand{batch.constants + std::ptrdiff_t{~code} * kLanes, 0};
-  };
-  for (const Instruction& step : batch.tape->code) {
-    if (step.op == Op::kStore) {
-      double* const out =
-          terms + (batch.offset + step.result * batch.pattern->elements + batch.first);
-      if (step.a >= 0) {
-        std::memcpy(out, operand(step.a).data, batch.count * sizeof(double));
-      } else {
-        std::fill_n(out, batch.count, *operand(step.a).data);
-      }
-    } else if (arity(step.op) == 0) {
-      load(step, batch, inputs, registers + step.result * size);
-    } else {
-      compute(step.op,
-              {operand(step.a), operand(step.b), registers + step.result * size, batch.count});
-    }
+void interpret(const Batch& batch, const TapeInputs& inputs, Registers& registers, double* terms) {
+  Run run(batch, inputs, registers, terms);
+  const std::span<const Instruction> code = batch.tape->code;
+  // A tape ends with a store, which pairs with nothing.
+  for (std::size_t k = 0; k < code.size();) {
+    k += run.execute(code[k], code[std::min(k + 1, code.size() - 1)]);
   }
 }
 

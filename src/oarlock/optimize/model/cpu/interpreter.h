@@ -27,8 +27,15 @@ struct TapeInputs {
 /// The numbers in each register for a batch of this size.
 constexpr Index register_size(Index count) { return (count + kLanes - 1) / kLanes * kLanes; }
 
-/// Runs each instruction as a SIMD loop over the batch. `registers` is aligned scratch.
-using Interpreter = void (*)(const Batch& batch, const TapeInputs& inputs, double* registers,
+/// One thread's scratch.
+struct Registers {
+  Array<double> numbers;
+  /// Where each register's numbers are at present.
+  std::vector<const double*> contents;
+};
+
+/// Runs each instruction as a SIMD loop over the batch.
+using Interpreter = void (*)(const Batch& batch, const TapeInputs& inputs, Registers& registers,
                              double* terms);
 
 /// The interpreter for the widest SIMD that this processor has.

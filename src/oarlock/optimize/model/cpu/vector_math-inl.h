@@ -47,6 +47,18 @@ using Raw = decltype(V::raw);
   extern "C" Raw OARLOCK_SLEEF(name, ulps)(Raw, Raw); \
   HWY_INLINE V name(V a, V b) { return V{OARLOCK_SLEEF(name, ulps)(a.raw, b.raw)}; }
 
+struct RawPair {
+  Raw sine;
+  Raw cosine;
+};
+extern "C" RawPair OARLOCK_SLEEF(sincos, u10)(Raw);
+
+HWY_INLINE void sincos(V a, V& sine, V& cosine) {
+  const RawPair both = OARLOCK_SLEEF(sincos, u10)(a.raw);
+  sine = V{both.sine};
+  cosine = V{both.cosine};
+}
+
 #else
 
 template <class Function>
@@ -62,6 +74,11 @@ HWY_INLINE V lane_by_lane(V a, V b, Function function) {
 /// sin(πx) for |x| <= 1, exact at whole numbers.
 inline double sin_half_turns(double x) {
   return std::sin(std::numbers::pi * (std::abs(x) > 0.5 ? std::copysign(1.0, x) - x : x));
+}
+
+HWY_INLINE void sincos(V a, V& sine, V& cosine) {
+  sine = lane_by_lane(a, a, [](double x, double) { return std::sin(x); });
+  cosine = lane_by_lane(a, a, [](double x, double) { return std::cos(x); });
 }
 
 #define OARLOCK_UNARY(name, ulps, scalar)                               \
