@@ -128,6 +128,25 @@ def measure_pegase(settings: Settings) -> Iterator[Result]:
         yield measure_grid(settings, case_named(settings, name), settings.repeats, speedup=15)
 
 
+def measure_pegase_alike(settings: Settings) -> Iterator[Result]:
+    """How much of the lead is left when Ipopt starts as oarlock does."""
+    script = settings.folder("optimize") / "peers" / "ac_opf.py"
+    for name in PEGASE:
+        case = case_named(settings, name)
+        ours, peers = [], []
+        for _ in range(settings.repeats):
+            peers.append(run(HERE / "ipopt_alike.py", script, case))
+            ours.append(solve_case(case))
+        seconds, peer_seconds = median(ours, "solve"), median(peers, "ipopt_seconds")
+        yield Result(
+            f"{name}, with one start and the same options",
+            f"{seconds:.3f} s ({ours[0]['iterations']} it.), Ipopt {peer_seconds:.3f} s"
+            f" ({peers[0]['iterations']} it.): {peer_seconds / seconds:.1f}x",
+            "the same objective",
+            abs(ours[0]["objective"] / peers[0]["objective"] - 1) < 1e-6,
+        )
+
+
 def measure_pglib(settings: Settings) -> Iterator[Result]:
     for case in published_objectives(settings):
         yield measure_grid(settings, case, repeats=1, speedup=1)

@@ -52,6 +52,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "scaling": optimize_suites.measure_scaling,
     "start": optimize_suites.measure_start,
     "pegase": optimize_suites.measure_pegase,
+    "pegase-alike": optimize_suites.measure_pegase_alike,
     "pglib": optimize_suites.measure_pglib,
     "open-solvers": optimize_suites.measure_open_solvers,
     "threads": optimize_suites.measure_threads,

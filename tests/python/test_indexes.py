@@ -294,3 +294,12 @@ def test_a_hard_minority(kind):
     rows = np.r_[rng.normal(size=(20_000, 4)) @ rng.normal(size=(4, 64)), hard]
     index = built(kind, rows)
     assert_good(index, index.search(queries, 10)[1], queries, rows)
+
+
+@pytest.mark.parametrize(("clusters", "dim", "spread"), [(30, 64, 0.1), (200, 8, 0.03)])
+def test_a_walk_of_little_effort_finds_the_right_one_of_tight_clusters(clusters, dim, spread):
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(clusters, dim))[rng.integers(clusters, size=20_100)]
+    rows, queries = split((centres + rng.normal(0, spread, centres.shape)).astype(np.float32))
+    found = built(bsdb.GraphIndex, rows).search(queries, 10, effort=20)[1]
+    assert recall(found, queries, rows) >= 0.95

@@ -227,3 +227,21 @@ def test_without_scipy_a_matrix_names_the_extra_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy", None)
     with pytest.raises(ImportError, match=r"pip install 'oarlock\[optimize\]'"):
         core.build().hessian([1])
+
+
+@pytest.mark.parametrize("size", [1, 8, 13, 136, 261])
+def test_sines_and_cosines_of_one_angle_in_whole_and_broken_batches(size):
+    core = exa.Core()
+    x = core.add_var(size + 1)
+    core.add_con(lambda i: exa.sin(x[i + 1]), over=range(size))
+    core.add_con(lambda i: exa.cos(2 * x[i]) * x[i + 1] + exa.sin(2 * x[i]), over=range(size))
+    model, at = core.build(), np.linspace(-40, 50, size + 1)
+    given, sine, cosine = at.copy(), np.sin(2 * at[:-1]), np.cos(2 * at[:-1])
+    values = np.r_[np.sin(at[1:]), cosine * at[1:] + sine]
+    np.testing.assert_allclose(model.constraints(given), values, atol=1e-13)
+    jacobian = model.jacobian(given).toarray()
+    np.testing.assert_allclose(jacobian.diagonal(1)[:size], np.cos(at[1:]), atol=1e-13)
+    slopes = 2 * cosine - 2 * sine * at[1:]
+    np.testing.assert_allclose(jacobian[size:].diagonal(), slopes, atol=1e-13)
+    np.testing.assert_allclose(jacobian[size:].diagonal(1), cosine, atol=1e-13)
+    np.testing.assert_array_equal(given, at)

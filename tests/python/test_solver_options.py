@@ -65,6 +65,17 @@ def test_an_estimate_of_the_multipliers_has_a_limit():
     core.add_obj(-5 * x[0]).add_con(x[0] - 1)
     assert start_of(core.build()).y == pytest.approx([5])
     assert start_of(core.build(), constr_mult_init_max=4).y == [0]
+    assert start_of(core.build(), constr_mult_init_max=0).solver_specific["factorizations"] == 0
+
+
+@pytest.mark.parametrize(("factor", "mu"), [(1e-3, 0.1), (10, 0.02), (100, 0.02**1.5)])
+def test_the_barrier_falls_while_its_error_is_within_the_factor(factor, mu):
+    """The start is stationary, with a product of 0.5. So the error is 0.5 less the barrier."""
+    core = exa.Core()
+    x = core.add_var(1, start=0.5, lvar=0)
+    core.add_obj(x[0])
+    solution = core.build().solve(print_level=0, max_iter=1, barrier_tol_factor=factor)
+    assert solution.x[0] == pytest.approx(mu, rel=1e-3)
 
 
 def test_bounds_are_relaxed_only_as_far_as_allowed(core):

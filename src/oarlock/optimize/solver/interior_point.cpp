@@ -69,7 +69,9 @@ class InteriorPoint {
         problem_(context_, evaluator, structure, job.numbers, options_, job.warm_start,
                  job.statistics),
         termination_(problem_, options_),
-        phase_(context_, problem_, Barrier(first_mu(job), termination_.complementarity_needed(), options_.barrier_tol_factor)) {
+        phase_(context_, problem_,
+               Barrier(first_mu(job), termination_.complementarity_needed(),
+                       options_.barrier_tol_factor)) {
     if (options_.mu_strategy == "adaptive") phase_.adaptive.emplace(context_, problem_.layout());
   }
 

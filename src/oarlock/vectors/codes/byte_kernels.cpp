@@ -11,6 +11,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "oarlock/vectors/codes/mask_bits-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::vectors::HWY_NAMESPACE {
 namespace {
@@ -37,8 +39,12 @@ HWY_INLINE Lanes add_products(Lanes sum, Lanes rows, Lanes query) {
   const __m512i pairs = _mm512_maddubs_epi16(rows.raw, query.raw);
   return hn::Add(sum, Lanes{_mm512_madd_epi16(pairs, _mm512_set1_epi16(1))});
 #elif HWY_TARGET == HWY_AVX2
-  const __m256i pairs = _mm256_maddubs_epi16(rows.raw, query.raw);
-  return hn::Add(sum, Lanes{_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))});
+  // Given the intrinsics, GCC forms all of a tile's products first, and runs out of registers.
+  __m256i products;
+  asm("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+      : "+x"(sum.raw), "=&x"(products)
+      : "x"(rows.raw), "x"(query.raw), "x"(_mm256_set1_epi16(1)));
+  return sum;
 #elif HWY_TARGET == HWY_SCALAR
   for (int shift = 0; shift < 32; shift += 8) {
     sum.raw += (rows.raw >> shift & 0xFF) * static_cast<std::int8_t>(query.raw >> shift);
@@ -175,9 +181,7 @@ struct Sieve {
     }
     HWY_ALIGN float stored[kLanes];
     hn::Store(scores, tag, stored);
-    std::array<std::uint8_t, 8> bits{};
-    hn::StoreMaskBits(tag, hn::Not(is_out), bits.data());
-    for (auto left = std::bit_cast<std::uint64_t>(bits); left != 0; left &= left - 1) {
+    for (std::uint32_t left = bits_of(tag, hn::Not(is_out)); left != 0; left &= left - 1) {
       const int lane = std::countr_zero(left);
       *next++ = {static_cast<Index>(query), static_cast<Index>(panel * kPanelRows + slot + lane),
                  stored[lane]};

@@ -90,37 +90,75 @@ void multiply(FloatMatrix left, FloatMatrix right, float* to) {
   }
 }
 
-/// The stages of the transform whose partners share a vector.
-HWY_INLINE hn::Vec<Floats> hadamard_in_lanes(hn::Vec<Floats> values) {
+/// Each lane's partner, `kStride` away. Fixed shuffles are quicker than a table's.
+template <int kStride>
+HWY_INLINE hn::Vec<Floats> partners_of(hn::Vec<Floats> values) {
   const Floats tag;
   const hn::RebindToSigned<Floats> integers;
-  const auto lanes = hn::Iota(integers, 0);
-  for (int stride = 1; stride < static_cast<int>(kLanes); stride *= 2) {
-    const auto bit = hn::Set(integers, stride);
-    const auto partners =
-        hn::TableLookupLanes(values, hn::IndicesFromVec(tag, hn::Xor(lanes, bit)));
-    const auto is_second = hn::RebindMask(tag, hn::TestBit(lanes, bit));
-    values =
-        hn::MulAdd(values, hn::IfThenElse(is_second, hn::Set(tag, -1), hn::Set(tag, 1)), partners);
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (kStride == 1) return hn::Shuffle2301(values);
+  if constexpr (kStride == 2) return hn::Shuffle1032(values);
+  if constexpr (kStride == 4) return hn::SwapAdjacentBlocks(values);
+#endif
+  const auto places = hn::Xor(hn::Iota(integers, 0), hn::Set(integers, kStride));
+  return hn::TableLookupLanes(values, hn::IndicesFromVec(tag, places));
+}
+
+/// The stages of the transform whose partners share a vector.
+template <int kStride = 1>
+HWY_INLINE hn::Vec<Floats> hadamard_in_lanes(hn::Vec<Floats> values) {
+  if constexpr (kStride < kLanes) {
+    const Floats tag;
+    const hn::RebindToSigned<Floats> integers;
+    const auto is_second = hn::TestBit(hn::Iota(integers, 0), hn::Set(integers, kStride));
+    const auto signs =
+        hn::IfThenElse(hn::RebindMask(tag, is_second), hn::Set(tag, -1), hn::Set(tag, 1));
+    return hadamard_in_lanes<2 * kStride>(hn::MulAdd(values, signs, partners_of<kStride>(values)));
+  } else {
+    return values;
   }
-  return values;
+}
+
+HWY_INLINE void butterfly(hn::Vec<Floats>& first, hn::Vec<Floats>& second) {
+  const auto sum = hn::Add(first, second);
+  second = hn::Sub(first, second);
+  first = sum;
+}
+
+/// Takes vectors that lie `stride` apart through as many stages as their number allows.
+template <std::size_t kVectors, class Read>
+HWY_INLINE void hadamard_of_vectors(float* values, std::size_t at, std::size_t stride,
+                                    const Read& read) {
+  hn::Vec<Floats> parts[kVectors];
+  for (std::size_t k = 0; k < kVectors; ++k) parts[k] = read(at + k * stride);
+  butterfly(parts[0], parts[1]);
+  if constexpr (kVectors == 4) {
+    butterfly(parts[2], parts[3]);
+    butterfly(parts[0], parts[2]);
+    butterfly(parts[1], parts[3]);
+  }
+  for (std::size_t k = 0; k < kVectors; ++k)
+    hn::StoreU(parts[k], Floats(), values + at + k * stride);
 }
 
 void hadamard(float* values, const float* signs, std::size_t size) {
   const Floats tag;
   const auto scale = hn::Set(tag, 1 / std::sqrt(static_cast<float>(size)));
-  for (std::size_t at = 0; at < size; at += kLanes) {
-    const auto flipped = hn::Mul(hn::LoadU(tag, values + at), hn::LoadU(tag, signs + at));
-    hn::StoreU(hadamard_in_lanes(hn::Mul(flipped, scale)), tag, values + at);
+  const auto plain = [&](std::size_t at) HWY_ATTR { return hn::LoadU(tag, values + at); };
+  const auto begun = [&](std::size_t at) HWY_ATTR {
+    return hadamard_in_lanes(hn::Mul(hn::Mul(plain(at), hn::LoadU(tag, signs + at)), scale));
+  };
+  for (std::size_t at = 0; at < size; at += 4 * kLanes) {
+    hadamard_of_vectors<4>(values, at, kLanes, begun);
   }
-  for (std::size_t stride = kLanes; stride < size; stride *= 2) {
-    for (std::size_t pair = 0; pair < size / 2; pair += kLanes) {
-      float* const place = values + pair + (pair & ~(stride - 1));
-      const auto first = hn::LoadU(tag, place);
-      const auto second = hn::LoadU(tag, place + stride);
-      hn::StoreU(hn::Add(first, second), tag, place);
-      hn::StoreU(hn::Sub(first, second), tag, place + stride);
+  std::size_t stride = 4 * kLanes;
+  for (; 4 * stride <= size; stride *= 4) {
+    for (std::size_t k = 0; k < size / 4; k += kLanes) {
+      hadamard_of_vectors<4>(values, k + 3 * (k & ~(stride - 1)), stride, plain);
     }
+  }
+  for (std::size_t at = 0; stride < size && at < stride; at += kLanes) {
+    hadamard_of_vectors<2>(values, at, stride, plain);
   }
 }
 

@@ -10,6 +10,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "oarlock/vectors/codes/mask_bits-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::vectors::HWY_NAMESPACE {
 namespace {
@@ -28,12 +30,6 @@ HWY_INLINE float sum_of(hn::Vec<Floats> lanes) {
   return hn::GetLane(hn::SumOfLanes(Floats(), lanes));
 }
 
-HWY_INLINE std::uint32_t bits_of(hn::Mask<Floats> mask) {
-  std::array<std::uint8_t, 8> bits{};
-  hn::StoreMaskBits(Floats(), mask, bits.data());
-  return static_cast<std::uint32_t>(std::bit_cast<std::uint64_t>(bits));
-}
-
 void set_slot(const Edge& edge, Index item, std::size_t slot, std::uint8_t* block) {
   const Floats tag;
   auto squares = hn::Zero(tag);
@@ -48,7 +44,7 @@ void set_slot(const Edge& edge, Index item, std::size_t slot, std::uint8_t* bloc
       const auto centre = hn::LoadU(tag, edge.centre + start + lane);
       const auto step = hn::Sub(hn::LoadU(tag, edge.row + start + lane), centre);
       const auto is_positive = hn::Gt(step, hn::Zero(tag));
-      signs |= bits_of(is_positive) << lane;
+      signs |= bits_of(tag, is_positive) << lane;
       squares = hn::MulAdd(step, step, squares);
       magnitudes = hn::Add(magnitudes, hn::Abs(step));
       centre_by_signs =
@@ -81,15 +77,25 @@ constexpr std::array<std::array<float, kPatterns>, 4> pattern_bits() {
   return bits;
 }
 
+/// The largest sum of magnitudes in a group of four coordinates.
+HWY_INLINE float widest_group(const float* query, std::size_t width) {
+  const Floats tag;
+  auto widest = hn::Zero(tag);
+  for (std::size_t at = 0; at < width; at += 4 * kLanes) {
+    hn::Vec<Floats> parts[4];
+    hn::LoadInterleaved4(tag, query + at, parts[0], parts[1], parts[2], parts[3]);
+    widest = hn::Max(widest, hn::Add(hn::Add(hn::Abs(parts[0]), hn::Abs(parts[1])),
+                                     hn::Add(hn::Abs(parts[2]), hn::Abs(parts[3]))));
+  }
+  return hn::GetLane(hn::MaxOfLanes(tag, widest));
+}
+
 void make_table(const float* query, std::size_t width, SignTable& table) {
   HWY_ALIGN static constexpr auto kBits = pattern_bits();
   const Floats tag;
+  const hn::RebindToUnsigned<Floats> integers;
   const hn::Rebind<std::uint8_t, Floats> bytes;
-  float widest = 0;
-  for (std::size_t at = 0; at < width; at += 4) {
-    widest = std::max(widest, (std::abs(query[at]) + std::abs(query[at + 1])) +
-                                  (std::abs(query[at + 2]) + std::abs(query[at + 3])));
-  }
+  const float widest = widest_group(query, width);
   // An entry is half of q.s, from its middle, in steps.
   constexpr float kMiddle = 127.5F;
   const auto groups = static_cast<float>(width) / 4;
@@ -97,20 +103,27 @@ void make_table(const float* query, std::size_t width, SignTable& table) {
   table.offset = -widest * groups;
   table.noise = table.step * std::sqrt(groups / 12);
   table.entries.resize(4 * width);
-  std::uint8_t* const entries = table.entries.data();
   const float inverse = std::isnormal(table.step) ? 1 / table.step : 0;
-  for (std::size_t lane = 0; lane < kPatterns; lane += kLanes) {
-    hn::Vec<Floats> signs[4];
+  constexpr std::size_t kParts = kPatterns / kLanes;
+  hn::Vec<Floats> signs[kParts][4];
+  for (std::size_t part = 0; part < kParts; ++part) {
     for (std::size_t k = 0; k < 4; ++k) {
-      signs[k] = hn::MulSub(hn::Load(tag, &kBits[k][lane]), hn::Set(tag, 2 * inverse),
-                            hn::Set(tag, inverse));
+      signs[part][k] = hn::MulSub(hn::Load(tag, &kBits[k][part * kLanes]),
+                                  hn::Set(tag, 2 * inverse), hn::Set(tag, inverse));
     }
-    for (std::size_t at = 0; at < width; at += 4) {
+  }
+  // Adding this rounds a small number, and leaves it in the low bits.
+  const auto rounder = hn::Set(tag, 0x1.8p23F);
+  std::uint8_t* const entries = table.entries.data();
+  for (std::size_t at = 0; at < width; at += 4) {
+    const std::array<float, 4> group = {query[at], query[at + 1], query[at + 2], query[at + 3]};
+    for (std::size_t part = 0; part < kParts; ++part) {
       auto sums = hn::Set(tag, kMiddle);
       for (std::size_t k = 0; k < 4; ++k) {
-        sums = hn::MulAdd(signs[k], hn::Set(tag, query[at + k]), sums);
+        sums = hn::MulAdd(signs[part][k], hn::Set(tag, group[k]), sums);
       }
-      hn::StoreU(hn::DemoteTo(bytes, hn::NearestInt(sums)), bytes, entries + 4 * at + lane);
+      const auto rounded = hn::BitCast(integers, hn::Add(sums, rounder));
+      hn::StoreU(hn::TruncateTo(bytes, rounded), bytes, entries + 4 * at + part * kLanes);
     }
   }
 }
@@ -177,7 +190,8 @@ std::uint32_t estimate(const SignTable& table, const std::uint8_t* block, const 
   const hn::Rebind<std::uint16_t, Floats> words;
   constexpr std::size_t kVectors = kBlockSlots / kLanes;
   hn::Vec<decltype(integers)> totals[kVectors];
-  for (auto& total : totals) total = hn::Zero(integers);
+  HWY_UNROLL(4)
+  for (std::size_t k = 0; k < kVectors; ++k) totals[k] = hn::Zero(integers);
   const std::size_t size = table.entries.size();
   for (std::size_t at = 0; at < sizeof(SignTerms); at += kHostAlignment) {
     __builtin_prefetch(next + at, 0, 2);
@@ -186,12 +200,14 @@ std::uint32_t estimate(const SignTable& table, const std::uint8_t* block, const 
     HWY_ALIGN Sums sums;
     look_up(&table.entries[at], block + sizeof(SignTerms) + at, next + sizeof(SignTerms) + at,
             std::min(kBytesInSum, size - at), sums);
+    HWY_UNROLL(4)
     for (std::size_t k = 0; k < kVectors; ++k) {
       totals[k] = hn::Add(totals[k], hn::PromoteTo(integers, hn::Load(words, &sums[k * kLanes])));
     }
   }
   const SignTerms& terms = terms_of(block);
   std::uint32_t kept = 0;
+  HWY_UNROLL(4)
   for (std::size_t k = 0; k < kVectors; ++k) {
     const std::size_t slot = k * kLanes;
     const auto products = hn::MulAdd(hn::ConvertTo(tag, totals[k]), hn::Set(tag, table.step),
@@ -200,26 +216,35 @@ std::uint32_t estimate(const SignTable& table, const std::uint8_t* block, const 
     auto found = hn::NegMulAdd(hn::Load(tag, &terms.factor[slot]), products, start);
     found = hn::IfThenElse(hn::Eq(found, found), found, hn::Neg(hn::Inf(tag)));
     hn::StoreU(found, tag, gaps + slot);
-    kept |= bits_of(hn::Le(found, hn::Set(tag, limit))) << slot;
+    kept |= bits_of(tag, hn::Le(found, hn::Set(tag, limit))) << slot;
   }
   return kept;
 }
 
-std::size_t lowest(const float* gaps) {
+std::size_t lowest(const float* gaps, std::size_t count) {
   const Floats tag;
-  constexpr std::size_t kHalf = kGapsInGroup / 2;
-  hn::Vec<Floats> least[2] = {hn::Inf(tag), hn::Inf(tag)};
-  for (std::size_t at = 0; at < kHalf; at += kLanes) {
-    least[0] = hn::Min(least[0], hn::Load(tag, gaps + at));
-    least[1] = hn::Min(least[1], hn::Load(tag, gaps + kHalf + at));
+  // Each lane keeps its least gap, and the start of the four vectors that held it.
+  auto least = hn::Inf(tag);
+  auto starts = hn::Zero(tag);
+  auto start = hn::Zero(tag);
+  for (std::size_t at = 0; at < count; at += 4 * kLanes) {
+    const auto part = [&](std::size_t k) HWY_ATTR { return hn::Load(tag, gaps + at + k * kLanes); };
+    const auto found = hn::Min(hn::Min(part(0), part(1)), hn::Min(part(2), part(3)));
+    starts = hn::IfThenElse(hn::Lt(found, least), start, starts);
+    least = hn::Min(least, found);
+    start = hn::Add(start, hn::Set(tag, 4 * kLanes));
   }
-  const auto wanted = hn::MinOfLanes(tag, hn::Min(least[0], least[1]));
-  const std::size_t first = bits_of(hn::Eq(least[0], wanted)) == 0 ? kHalf : 0;
-  std::uint64_t found = 0;
-  for (std::size_t at = 0; at < kHalf; at += kLanes) {
-    found |= std::uint64_t{bits_of(hn::Eq(hn::Load(tag, gaps + first + at), wanted))} << at;
+  const auto wanted = hn::MinOfLanes(tag, least);
+  HWY_ALIGN std::array<std::int32_t, kLanes> places;
+  const hn::RebindToSigned<Floats> integers;
+  hn::Store(hn::ConvertTo(integers, starts), integers, places.data());
+  const int lane = std::countr_zero(bits_of(tag, hn::Eq(least, wanted)));
+  const std::size_t first = places[lane] + lane;
+  unsigned matches = 0;
+  for (std::size_t k = 0; k < 4; ++k) {
+    matches |= static_cast<unsigned>(gaps[first + k * kLanes] <= hn::GetLane(wanted)) << k;
   }
-  return first + std::countr_zero(found) % kHalf;
+  return first + std::countr_zero(matches) * kLanes;
 }
 
 }  // namespace

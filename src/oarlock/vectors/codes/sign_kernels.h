@@ -20,7 +20,8 @@
 namespace oarlock::vectors {
 
 inline constexpr std::size_t kBlockSlots = 32;
-inline constexpr std::size_t kGapsInGroup = 128;
+/// `lowest` may read on to a multiple of so many gaps.
+inline constexpr std::size_t kGapsInStep = 64;
 /// The root of 1 - 2 / pi.
 inline constexpr float kSignSpread = 0.6F;
 
@@ -67,8 +68,8 @@ struct SignKernels {
   std::uint32_t (*estimate)(const SignTable& table, const std::uint8_t* block,
                             const std::uint8_t* next, float centre_gap, float margin, float limit,
                             float* gaps);
-  /// The first place with the lowest of kGapsInGroup gaps, which must not be NaN.
-  std::size_t (*lowest)(const float* gaps);
+  /// A place with the lowest of some gaps, which must not be NaN.
+  std::size_t (*lowest)(const float* gaps, std::size_t count);
 };
 
 const SignKernels& sign_kernels();

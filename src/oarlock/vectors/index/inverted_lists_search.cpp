@@ -66,9 +66,9 @@ class InvertedLists::Prober {
       query.nearest.start(search_.target, given, search_.answers.k,
                           index_.space_.place_query(given, placed));
       sign_kernels().make_table(placed, width_, query.table);
-      for (std::size_t at = 0; index_.space_.is_product() && at < width_; ++at) {
-        uncentred_[k * width_ + at] = placed[at] + index_.space_.origin()[at];
-      }
+      if (!index_.space_.is_product()) continue;
+      const std::span<const float> origin = index_.space_.origin();
+      std::transform(origin.begin(), origin.end(), placed, &uncentred_[k * width_], std::plus<>());
     }
     const auto wanted = std::round(static_cast<double>(search_.effort) / search_.share);
     const std::size_t count = std::min(static_cast<std::size_t>(wanted), index_.lists_.size());

@@ -90,6 +90,7 @@ void Nearest::settle(std::size_t count) {
   for (std::size_t next = 0; next < count && waiting_[next].least_gap <= limit_;) {
     for (; fetched < std::min(count, next + 2 * kRowsAtOnce); ++fetched) {
       prefetch_bytes(target_->rows[waiting_[fetched].row], bytes);
+      prefetch_id(*target_, waiting_[fetched].row);
     }
     std::array<Index, kRowsAtOnce> rows{};
     std::size_t taken = 0;

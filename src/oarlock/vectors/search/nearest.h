@@ -65,6 +65,10 @@ inline void prefetch_bytes(const void* start, std::size_t bytes) {
   asm volatile("");  // GCC drops calls of a function that does nothing but prefetch
 }
 
+inline void prefetch_id(const Target& target, Index row) {
+  if (target.ids != nullptr) prefetch_bytes(target.ids + row, 1);
+}
+
 /// The k nearest rows to one query, by true distance and then by id. Rows that come with a lower
 /// bound wait, so that most are ruled out before they are read. Each row is given at most once.
 class Nearest {

@@ -28,7 +28,8 @@ struct Operand {
 
 /// The operands and the result of one instruction.
 struct Loop {
-  /// Calls `body(lane)` for each vector of the first kLanes elements, and then moves on to the next.
+  /// Calls `body(lane)` for each vector of the first kLanes elements, and then moves on to the
+  /// next.
   template <class Body>
   HWY_INLINE void run(const Body& body) {
     for (const double* const end = result + count; result < end; result += kLanes) {
@@ -45,9 +46,8 @@ struct Loop {
 
   template <V (*kFunction)(V, V)>
   HWY_INLINE void binary() {
-    run([&](Index lane) HWY_ATTR {
-      hn::StoreU(kFunction(a.at(lane), b.at(lane)), Tag(), result + lane);
-    });
+    run([&](Index lane)
+            HWY_ATTR { hn::StoreU(kFunction(a.at(lane), b.at(lane)), Tag(), result + lane); });
   }
 
   Operand a;

@@ -34,7 +34,7 @@ class Frontier {
   using Vertices = std::array<Index, kBlockSlots>;
 
   void reset(std::size_t expected_visits, std::size_t vertices) {
-    size_ = 0;
+    size_ = room_ = 0;
     homes_ = std::bit_ceil(std::min(64 * expected_visits + 256, vertices));
     if (place_at_.size() < homes_) place_at_.resize(homes_, 0);
     least_.clear();
@@ -76,7 +76,8 @@ class Frontier {
     // A group's bound is made exact only when it is the least.
     for (std::size_t group = least_group(); least_[group] != kSpent;) {
       const std::size_t first = group * kGapsInGroup;
-      const std::size_t place = first + kernels_.lowest(&means_[first]);
+      const std::size_t place =
+          first + kernels_.lowest(&means_[first], std::min(size_ - first, kGapsInGroup));
       const float mean = least_[group] = means_[place];
       group = least_group();
       if (mean > least_[group] || mean == kSpent) continue;
@@ -87,6 +88,7 @@ class Frontier {
   }
 
  private:
+  static constexpr std::size_t kGapsInGroup = 8 * kGapsInStep;
   static constexpr float kSpent = std::numeric_limits<float>::infinity();
   static constexpr float kLowest = std::numeric_limits<float>::lowest();
 
@@ -125,18 +127,20 @@ class Frontier {
 
   /// For one more block.
   void make_room() {
-    const std::size_t room = least_.size() * kGapsInGroup;
-    if (size_ + kBlockSlots <= room) return;
-    if (entries_.size() == room) {
-      entries_.resize(room + kGapsInGroup);
-      means_.resize(room + kGapsInGroup);
+    if (size_ + kBlockSlots <= room_) return;
+    if (entries_.size() == room_) {
+      entries_.resize(room_ + kGapsInGroup);
+      means_.resize(room_ + kGapsInGroup);
     }
-    std::fill_n(&means_[room], kGapsInGroup, kSpent);
-    least_.push_back(kSpent);
+    if (room_ % kGapsInGroup == 0) least_.push_back(kSpent);
+    std::fill_n(&means_[room_], kGapsInStep, kSpent);
+    room_ += kGapsInStep;
   }
 
   const SignKernels& kernels_ = sign_kernels();
   std::size_t size_ = 0;
+  /// The means from `size_` up to here are spent.
+  std::size_t room_ = 0;
   std::vector<Entry> entries_;
   Array<float> means_;
   /// For each group of means, a number that none is below.

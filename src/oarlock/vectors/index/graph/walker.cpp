@@ -1,6 +1,7 @@
 #include "oarlock/vectors/index/graph/walker.h"
 
 #include <cmath>
+#include <numbers>
 
 namespace oarlock::vectors {
 namespace {
@@ -8,6 +9,14 @@ namespace {
 /// The higher levels only find a start, with so many times less effort.
 constexpr std::size_t kSecondLevelRatio = 16;
 constexpr std::size_t kHigherLevelRatio = 64;
+
+/// A query is as near as a level can bring it, once its gap is about that of the shortest edge
+/// there. Among tight clusters, that does not happen before the walk has found the right one.
+float gap_of_shortest_edge(const std::uint8_t* block, std::size_t width) {
+  constexpr float kSlack = 1.25F;
+  const float factor = terms_of(block).factor[0];
+  return kSlack * factor * factor * static_cast<float>(width) / std::numbers::pi_v<float>;
+}
 
 }  // namespace
 
@@ -57,6 +66,7 @@ void Walker::begin_leg() {
   for (const Reached& start : best_) frontier_.push(start);
   best_.clear();
   limit_ = std::numeric_limits<float>::infinity();
+  near_enough_ = -limit_;
   spare_starts_taken_ = 0;
 }
 
@@ -68,6 +78,10 @@ bool Walker::aim() {
   }
   if (chosen_ == kNone) return false;
   chosen_block_ = leg_.blocks + chosen_ * block_bytes_;
+  // The first request to a page waits for its address, and neighbouring requests wait together.
+  prefetch_bytes(&graph_.vertices_[chosen_], 1);
+  prefetch_bytes(chosen_block_, 1);
+  prefetch_bytes(chosen_block_ + block_bytes_ - 1, 1);
   return true;
 }
 
@@ -84,8 +98,11 @@ Index Walker::choose_vertex() {
     if (static_cast<std::size_t>(next->vertex) >= leg_.vertices) continue;
     if (!visited_.insert(next->vertex)) continue;
     if (visited_.size() > leg_.most_visits) return kNone;
+    if (next->gap < near_enough_ && best_.size() == leg_.effort) {
+      best_.push_back(*next);
+      return kNone;
+    }
     const Graph::Vertex& vertex = graph_.vertices_[next->vertex];
-    prefetch_bytes(&vertex, 1);
     // The vertex is read only under a trial, so that the other walker need not wait for it.
     if (target_.trial == nullptr || !target_.hides(vertex.row, query_)) return next->vertex;
   }
@@ -97,10 +114,16 @@ void Walker::visit(const Walker& other) {
   const float distance = nearest_.distance_to(vertex.row);
   // Requests to memory are spread over the visit, since the processor waits once many are open.
   const std::size_t half = target_.rows.dimension / 2;
-  const float* const next_row = target_.rows[graph_.vertices_[other.chosen_].row];
+  const Index next = graph_.vertices_[other.chosen_].row;
+  const float* const next_row = target_.rows[next];
+  prefetch_id(target_, next);
+  prefetch_bytes(next_row + target_.rows.dimension - 1, 1);
   prefetch_bytes(next_row, half * sizeof(float));
   const Reached here{gauge_.gap(distance), chosen_};
   if (level_ > 0 || collect(vertex, distance)) keep(here);
+  if (level_ > 0 && !graph_.space_.is_product()) {
+    near_enough_ = gap_of_shortest_edge(chosen_block_, placed_.size());
+  }
   push_neighbours(here.gap, other.chosen_block_);
   prefetch_bytes(next_row + half, half * sizeof(float));
 }

@@ -75,6 +75,8 @@ class Walker {
   std::vector<Reached> best_;
   /// The gap of the farthest of them, once there are enough.
   float limit_ = 0;
+  /// In a higher level, a vertex estimated within this gap is near enough to go down from.
+  float near_enough_ = 0;
 };
 
 }  // namespace oarlock::vectors
