@@ -138,8 +138,9 @@ if(LINUX) # another library in the process may hold another release of it
 endif()
 
 # Targets that add nothing for these kernels, or whose vectors have no size at compile time.
+# The bits below HWY_AVX3 are the later kinds of AVX-512, of which each release has more.
 target_compile_definitions(oarlock_dep_hwy INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|(HWY_AVX3-1)|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 # Highway compiles its NEON code with this extension, and GCC will not inline such code into the
 # standard library's templates unless they have it too. No kernel uses its instructions.

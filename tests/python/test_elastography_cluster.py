@@ -82,24 +82,24 @@ def test_the_maps_are_a_single_processs_also_when_a_worker_is_killed(client, alo
         assert found.settings["device"] == "Dask workers: 2 × cpu"
         state = next(each for each in scheduler_of(client).workers.values() if each.nthreads == 1)
 
-        def kill_at_work(fraction):
+        def kill_at_work(_, fraction):
             if fraction > 0.1 and state.processing:
                 doomed.kill()
 
-        assert_same(invert(**OPTIONS, client=client, on_progress=kill_at_work), alone)
+        assert_same(invert(**OPTIONS, client=client, progress=kill_at_work), alone)
         assert doomed.poll() is not None
 
 
 def test_few_tasks_are_out_and_none_outlives_an_interrupt(client):
     counts = []
 
-    def on_progress(fraction):
+    def progress(_, fraction):
         counts.append(sum(len(each.processing) for each in scheduler_of(client).workers.values()))
         if fraction > 0.3:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        invert(**OPTIONS, client=client, on_progress=on_progress)
+        invert(**OPTIONS, client=client, progress=progress)
     assert max(counts) <= 5  # two for each thread, and the one that ended an earlier run
     wait_until(lambda: not scheduler_of(client).tasks)
 

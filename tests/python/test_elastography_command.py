@@ -51,12 +51,12 @@ class StopError(Exception):
 
 
 def stop_at_a_checkpoint(exam, out, **options):
-    def on_progress(_):
+    def progress(*_):
         if (out / "checkpoint.npz").exists():
             raise StopError
 
     with pytest.raises(StopError):
-        invert_exam(exam, out, on_progress=on_progress, **options)
+        invert_exam(exam, out, progress=progress, **options)
 
 
 @pytest.fixture
@@ -250,7 +250,9 @@ def test_a_failure_to_write_the_results_loses_no_work(tmp_path, monkeypatch):
         invert_exam(exam, out, sweeps=1)
     monkeypatch.setattr(_report, "render", lambda *_: b"")
     fractions = []
-    summary = invert_exam(exam, out, sweeps=1, resume=True, on_progress=fractions.append)
+    summary = invert_exam(
+        exam, out, sweeps=1, resume=True, progress=lambda _, share: fractions.append(share)
+    )
     assert set(fractions) <= {1}
     assert len(summary["convergence"]) == 1
 
@@ -258,7 +260,7 @@ def test_a_failure_to_write_the_results_loses_no_work(tmp_path, monkeypatch):
 def test_two_runs_cannot_share_a_folder(tmp_path):
     exam, out = load_exam(write_scan(tmp_path)), tmp_path / "maps"
     with pytest.raises(OSError, match="another inversion is writing there"):
-        invert_exam(exam, out, on_progress=lambda _: invert_exam(exam, out, overwrite=True))
+        invert_exam(exam, out, progress=lambda *_: invert_exam(exam, out, overwrite=True))
 
 
 def test_a_matlab_scan_gives_the_maps_of_its_nifti(tmp_path, finished, no_pictures):

@@ -81,16 +81,16 @@ def test_an_interrupted_study_goes_on_where_it_was(tmp_path):
     out = tmp_path / "results"
 
     def interrupt(**options):
-        def on_progress(_):
+        def progress(*_):
             if (out / "second" / "checkpoint.npz").exists():
                 raise KeyboardInterrupt
 
         with pytest.raises(KeyboardInterrupt):
-            invert_study(scans, out, on_progress=on_progress, **options)
+            invert_study(scans, out, progress=progress, **options)
 
     interrupt(sweeps=3)
     fractions = []
-    outcomes = invert_study(scans, out, sweeps=3, on_progress=fractions.append)
+    outcomes = invert_study(scans, out, sweeps=3, progress=lambda _, share: fractions.append(share))
     assert [outcome.status for outcome in outcomes] == ["skipped", "inverted"]
     assert fractions[0] > 0.6
     assert fractions[-1] == 1

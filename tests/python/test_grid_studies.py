@@ -361,3 +361,21 @@ def test_the_command_writes_flows_limits_and_a_solved_case(python, root, tmp_pat
     refused = python(*command, "--solved-case", tmp_path / "a.csv")
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "must end in .m or .mat" in refused.stderr
+
+
+@pytest.mark.parametrize("yes", [True, np.True_])
+def test_the_first_barrier_suits_the_start(case, yes):
+    problem = grid.OptimalPowerFlow(case)
+
+    def first_mu(**options):
+        seen = []
+        solve(problem, callback=lambda iteration: seen.append(iteration.mu), **options)
+        return seen[0]
+
+    assert first_mu(warm_start=yes) == 1
+    assert first_mu(warm_start=yes) == pytest.approx(1e-6)
+    problem.model.set_value(problem.core.pd, 0.9 * problem.model.get_value(problem.core.pd))
+    assert first_mu(warm_start=yes) == 1e-4
+    assert [first_mu(), first_mu(warm_start=False), first_mu(mu_init=0.5)] == [1, 1, 0.5]
+    with pytest.raises(TypeError, match="warm_start must be"):
+        problem.solve(warm_start=np.zeros(problem.model.nvar))

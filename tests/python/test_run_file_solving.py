@@ -327,7 +327,7 @@ def test_bad_input_leaves_nothing(run_file, tmp_path, capsys, changes, flags, wo
     ],
 )
 def test_a_method_out_of_range_is_named_and_the_run_goes_on(run_file, changes, words):
-    def stop(_):
+    def stop(*_):
         raise InterruptedError
 
     methods = in_use("SF", "JW", "scale", "MQ", "VH", "bounds")
@@ -335,7 +335,7 @@ def test_a_method_out_of_range_is_named_and_the_run_goes_on(run_file, changes, w
     setup = setup_inverse_problem(load_inversion(run_file))
     assert any(words in warning.message for warning in setup.warnings)
     with pytest.raises(InterruptedError):
-        solve(setup, on_progress=stop)
+        solve(setup, progress=stop)
 
 
 def test_a_model_that_changes_volume_is_not_told_to_reorder_components(tmp_path, capsys):

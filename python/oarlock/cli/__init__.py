@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import oarlock
 from oarlock._extras import MissingExtraError
@@ -14,8 +15,17 @@ from oarlock.cli._messages import plain_warnings, print_error
 __all__ = ["main"]
 
 
+class _Parser(argparse.ArgumentParser):
+    """Its commands' errors begin as all others do."""
+
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        print_error(message)
+        sys.exit(_exit.BAD_INPUT)
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="oarlock",
         description="Nonlinear optimization (solve), MR elastography (prepare, invert, study,"
         " phantom) and vector search (index, serve, mcp), on the CPU or a GPU.",

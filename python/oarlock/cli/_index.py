@@ -194,7 +194,8 @@ def _search(options: argparse.Namespace) -> int:
         distances, ids = index.search(queries, options.k, options.effort, progress=report)
     if options.out is None:
         _write_csv(distances, ids, sys.stdout)
-    elif options.out.suffix.lower() == ".npz":
+        return _exit.SUCCESS
+    if options.out.suffix.lower() == ".npz":
         archive = io.BytesIO()
         np.savez(archive, distances=distances, ids=ids)
         replace_file(options.out, archive.getvalue())
@@ -202,6 +203,7 @@ def _search(options: argparse.Namespace) -> int:
         text = io.StringIO()
         _write_csv(distances, ids, text)
         replace_file(options.out, text.getvalue())
+    print(f"Wrote {_arguments.printable(options.out)}: the neighbours of {len(ids):,} queries")
     return _exit.SUCCESS
 
 

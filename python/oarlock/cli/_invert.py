@@ -11,7 +11,7 @@ from typing import Any
 from oarlock._extras import require_extra
 from oarlock.cli import _arguments, _exit, _inversion_options
 from oarlock.cli._messages import warn
-from oarlock.cli._progress import showing_progress
+from oarlock.cli._progress import showing_stages
 
 _SOURCES = {"file": "from the file", "data": "chosen from the waves", "user": "as asked"}
 _MOST_PRINTED_REGIONS = 20
@@ -136,12 +136,12 @@ def _run(options: argparse.Namespace) -> int:
     try:
         with (
             _inversion_options.processors(options) as processors,
-            showing_progress("Inverting") as on_progress,
+            showing_stages() as progress,
         ):
             common = processors | {
                 "resume": options.resume,
                 "overwrite": options.overwrite,
-                "on_progress": on_progress,
+                "progress": progress,
             }
             if is_run_file:
                 from oarlock.cli import _run_file

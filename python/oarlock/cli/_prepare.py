@@ -74,7 +74,7 @@ def _run(options: argparse.Namespace) -> int:
     _arguments.set_threads(options)
     inputs = [path for path in (*options.phase, options.magnitude, options.mask) if path]
     preparation.claim_paths(options.out, options.overwrite, inputs)
-    with showing_stages() as on_progress:
+    with showing_stages() as progress:
         prepared = prepare(
             options.phase,
             options.magnitude,
@@ -89,9 +89,9 @@ def _run(options: argparse.Namespace) -> int:
             correct_slices=not options.keep_slices,
             components=options.components,
             time_convention=CONVENTIONS.get(options.time_convention),
-            on_progress=on_progress,
+            progress=progress,
         )
-        on_progress("Writing", 0)
+        progress("writing", 0)
         paths = prepared.save(options.out, overwrite=options.overwrite)
     for name, text in account.describe(prepared.steps).items():
         print(_arguments.printable(f"{name}: {text}"))

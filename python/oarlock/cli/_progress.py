@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import sys
 import time
@@ -115,7 +114,7 @@ class _Steps:
             self._step, self._pace = step, Pace(self._now)
         elif was_done or (percent < 100 and not self._is_due(percent)):
             return
-        self._display.show(step, percent, self._pace.describe(fraction))
+        self._display.show(step[:1].upper() + step[1:], percent, self._pace.describe(fraction))
         self._shown_percent, self._shown_at = percent, self._now()
 
     def _is_due(self, percent: int) -> bool:
@@ -136,10 +135,3 @@ def showing_stages(
             yield _Steps(terminal, now).report
     finally:
         terminal.erase()
-
-
-@contextlib.contextmanager
-def showing_progress(step: str) -> Iterator[Callable[[float], None]]:
-    """The same for work of one step."""
-    with showing_stages() as report:
-        yield functools.partial(report, step)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from oarlock._extras import require_extra
 from oarlock.cli import _arguments, _exit, _inversion_options
 from oarlock.cli._messages import print_error
-from oarlock.cli._progress import showing_progress
+from oarlock.cli._progress import showing_stages
 
 if TYPE_CHECKING:
     from oarlock.elastography import Outcome
@@ -63,7 +63,7 @@ def _run(options: argparse.Namespace) -> int:
     try:
         with (
             _inversion_options.processors(options) as processors,
-            showing_progress("Inverting") as on_progress,
+            showing_stages() as progress,
             warnings.catch_warnings(),
         ):
             warnings.filterwarnings("default", category=UserWarning, module="oarlock")
@@ -72,7 +72,7 @@ def _run(options: argparse.Namespace) -> int:
                 options.out,
                 reading=_inversion_options.reading(options),
                 overwrite=options.overwrite,
-                on_progress=on_progress,
+                progress=progress,
                 on_outcome=_print_outcome,
                 **fitting,
                 **processors,

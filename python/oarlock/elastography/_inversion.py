@@ -108,7 +108,7 @@ def invert(
     displacement: bool = False,
     client: Client | None = None,
     on_sweep: Callable[[dict[str, NDArray[Any]]], object] | None = None,
-    on_progress: Callable[[float], object] | None = None,
+    progress: Callable[[str, float], object] | None = None,
     resume: Mapping[str, ArrayLike] | None = None,
 ) -> Maps:
     """Fits a complex shear modulus to each voxel. The maps do not depend on the thread count.
@@ -130,7 +130,7 @@ def invert(
         client: Of a Dask cluster, whose workers then fit the zones.
         on_sweep: Gets the state after each sweep, as named arrays that ``numpy.savez`` can store.
             ``state["modulus"]`` is the complex modulus so far.
-        on_progress: Gets the share of the work that is done, several times a second.
+        progress: Gets the step's name and the share that is done, several times a second.
         resume: Such a state. The maps are those of an unbroken run, bit for bit.
 
     Raises:
@@ -152,8 +152,8 @@ def invert(
             on_sweep(_state.arrays_of(state, shape))
 
     def report_progress(fraction: float) -> None:
-        if on_progress is not None:
-            on_progress(fraction)
+        if progress is not None:
+            progress("inverting", fraction)
 
     def run(delegate: Callable[[_native.ZoneTasks], None] | None) -> _native.Inversion:
         return _native.invert(
@@ -162,7 +162,7 @@ def invert(
             [scan.frequency for scan in listed],
             flat_mask(mask, shape),
             options,
-            None if on_progress is None else report_progress,
+            None if progress is None else report_progress,
             None if on_sweep is None else report_sweep,
             delegate,
         )

@@ -81,7 +81,7 @@ def invert_study(
     *,
     reading: _Arguments | None = None,
     overwrite: bool = False,
-    on_progress: Callable[[float], object] | None = None,
+    progress: Callable[[str, float], object] | None = None,
     on_outcome: Callable[[Outcome], object] | None = None,
     **options: Any,
 ) -> list[Outcome]:
@@ -95,7 +95,7 @@ def invert_study(
             of `load_exam`.
         reading: Arguments of `load_exam` for every scan that has none of its own.
         overwrite: Whether to replace results and checkpoints of other input or settings.
-        on_progress: Gets the share of the study that is done. Each scan counts the same.
+        progress: Gets the step's name and the share of the study that is done, by scans.
         on_outcome: Gets each scan's outcome as soon as it is known.
         options: Arguments of `invert_exam`, such as `tissue`, `device` and `client`.
 
@@ -106,14 +106,14 @@ def invert_study(
     listing = _listing(scans, reading or {})
     _check_before_the_work(listing, reading or {}, options)
 
-    def report(earlier_scans: int, fraction: float) -> None:
-        if on_progress is not None:
-            on_progress((earlier_scans + fraction) / len(listing))
+    def report(earlier_scans: int, step: str, fraction: float) -> None:
+        if progress is not None:
+            progress(step, (earlier_scans + fraction) / len(listing))
 
     folder, outcomes = Path(out), []
     with _folder.claimed(folder):
         for number, (name, arguments) in enumerate(listing.items()):
-            own = {"overwrite": overwrite, "on_progress": functools.partial(report, number)}
+            own = {"overwrite": overwrite, "progress": functools.partial(report, number)}
             try:
                 outcome = _invert(name, arguments, folder / name, options | own)
             except (DeviceError, ConnectionError):

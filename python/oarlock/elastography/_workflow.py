@@ -108,7 +108,7 @@ def invert_exam(
     client: Client | None = None,
     resume: bool = False,
     overwrite: bool = False,
-    on_progress: Callable[[float], object] | None = None,
+    progress: Callable[[str, float], object] | None = None,
     on_maps: Callable[[Maps], object] | None = None,
 ) -> dict[str, Any]:
     """Writes an exam's maps, summary.json and report.html to a folder, and returns the summary.
@@ -160,7 +160,7 @@ def invert_exam(
             hold=hold,
             client=client,
             on_sweep=functools.partial(_checkpoint.save, checkpoint, identity),
-            on_progress=on_progress,
+            progress=progress,
             resume=state,
         )
         summary = _write_results(folder, exam, tissue, maps, fingerprint, on_maps)

@@ -96,13 +96,13 @@ def _affine(name: str, slices: list[list[Frame]]) -> NDArray[np.float64]:
 class Folder:
     """Reads the headers of all files under a folder. Copies of a file count once."""
 
-    def __init__(self, path: Path, on_progress: Callable[[float], object]) -> None:
+    def __init__(self, path: Path, progress: Callable[[float], object]) -> None:
         self._path = path
         files = sorted(each for each in path.rglob("*") if each.is_file())
         seen = set()
         self._series: dict[tuple[tuple[int, str], str], Series] = defaultdict(list)
         for done, file in enumerate(files):
-            on_progress(done / len(files))
+            progress(done / len(files))
             identifier, frames = dicom_file.read_frames(file)
             for frame in frames:
                 key = (identifier, frame.series, frame.moment, frame.corner, *frame.position)
@@ -190,7 +190,7 @@ class Folder:
             raise ValueError(f"{self._path}: it holds magnitude images on several grids")
         return found[0]
 
-    def stack(self, series: Series, on_progress: Callable[[float], object]) -> Volume:
+    def stack(self, series: Series, progress: Callable[[float], object]) -> Volume:
         """x runs along a row and y down a column."""
         name = f"{self._path}, series {series[0].series[0]}"
         slices = _slices(name, series)
@@ -206,7 +206,7 @@ class Folder:
             files[frame.path].append(frame)
         values = np.empty(shape, np.float32, order="F")
         for done, frames in enumerate(files.values()):
-            on_progress(done / len(files))
+            progress(done / len(files))
             for frame, image in zip(frames, dicom_file.read_pixels(frames), strict=True):
                 z, t = places[frame]
                 values[:, :, z, t] = image

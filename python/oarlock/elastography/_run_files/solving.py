@@ -134,14 +134,14 @@ def run_inverse_solve(
     device: Device | str | Sequence[Device | str] | None = None,
     verbose: bool = False,
     client: Client | None = None,
-    on_progress: Callable[[float], object] | None = None,
+    progress: Callable[[str, float], object] | None = None,
 ) -> tuple[Maps, NDArray[np.complex64], InverseState]:
     """Fits the material. Each of the state's warnings is also raised as a `UserWarning`.
 
     Args:
         setup: From `setup_inverse_problem`, or built in memory.
         verbose: Whether to print a line on standard error after each sweep.
-        device, client, on_progress: As in `invert`.
+        device, client, progress: As in `invert`.
 
     Returns:
         The material, as maps on the mesh's grid. The model's displacement, of shape
@@ -161,7 +161,7 @@ def run_inverse_solve(
         displacement=True,
         client=client,
         on_sweep=_print_sweep if verbose else None,
-        on_progress=on_progress,
+        progress=progress,
         **settings,
     )
     remarks = _quality.of_maps(maps, exam.scans, exam.mask, None, exam.density, settings["tissue"])

@@ -47,9 +47,9 @@ class Images:
 class _Reader:
     """Reads each DICOM folder's headers once, and finds the magnitude that goes with the phase."""
 
-    def __init__(self, numbers: Sequence[int], on_progress: Progress) -> None:
+    def __init__(self, numbers: Sequence[int], progress: Progress) -> None:
         self._numbers = numbers
-        self._on_progress = on_progress
+        self._progress = progress
         self._folders: dict[Path, Folder] = {}
         self._phase: list[tuple[Folder, Series]] = []
         self.used: list[int] = []
@@ -59,14 +59,14 @@ class _Reader:
         from oarlock.elastography._formats.dicom_folder import Folder
 
         if path.resolve() not in self._folders:
-            report = functools.partial(self._on_progress, "Reading headers")
+            report = functools.partial(self._progress, "reading headers")
             self._folders[path.resolve()] = Folder(path, report)
         return self._folders[path.resolve()]
 
     def _stack(self, folder: Folder, series: Series) -> Volume:
         self.used.append(series[0].series[0])
-        stage = f"Reading series {self.used[-1]}"
-        return folder.stack(series, functools.partial(self._on_progress, stage))
+        stage = f"reading series {self.used[-1]}"
+        return folder.stack(series, functools.partial(self._progress, stage))
 
     def phase(self, source: Source, name: str) -> list[Volume]:
         if (path := _folder_path(source)) is None:
@@ -179,7 +179,7 @@ def read(
     mask: Source | None,
     spacing: Spacing | None,
     series: Sequence[int],
-    on_progress: Progress,
+    progress: Progress,
 ) -> Images:
     if len(phase) not in (1, 3):
         raise ValueError(
@@ -191,7 +191,7 @@ def read(
         raise ValueError("--series needs the phase in one DICOM folder")
     if spacing is not None:
         voxel_size("the given voxel size", spacing, 1)
-    reader = _Reader(series, on_progress)
+    reader = _Reader(series, progress)
     volumes = [
         _as_volumes(volume, "phase")
         for number, source in enumerate(phase, 1)

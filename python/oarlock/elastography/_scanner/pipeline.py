@@ -45,7 +45,7 @@ def prepare(
     correct_slices: bool = True,
     components: str = "auto",
     time_convention: str | None = None,
-    on_progress: Progress | None = None,
+    progress: Progress | None = None,
 ) -> Preparation:
     """Turns MR phase images of one period into complex motion, with its mask and its noise.
 
@@ -57,7 +57,7 @@ def prepare(
     the `spacing` in metres, which arrays need; the numbers of the DICOM `series` of phase; the
     stored value of a `full_turn`; the `time_steps` to expect; whether "time" or "direction" changes
     `fastest` in one image; `components`, such as "y,-x,z", where x is the first direction; and the
-    `time_convention`, "exp(+iwt)" or "exp(-iwt)". `on_progress` gets the name of a step and the
+    `time_convention`, "exp(+iwt)" or "exp(-iwt)". `progress` gets the name of a step and the
     fraction of it that is done. Bad input raises ValueError or OSError.
     """
     numbers = {
@@ -69,7 +69,7 @@ def prepare(
     if mask is not None and threshold is not None:
         raise ValueError("give a mask or a threshold, not both")
     order = _conventions.parse_components(components)
-    report = on_progress or (lambda stage, done: None)
+    report = progress or (lambda stage, done: None)
     sources: Any = [phase] if isinstance(phase, str | os.PathLike | np.ndarray) else phase
     sizes = None if spacing is None else as_spacing(spacing)
 
@@ -81,7 +81,7 @@ def prepare(
         "voxel_source": "file" if spacing is None else "user",
         "dicom_series": found.series,
     }
-    report("Masking", 0)
+    report("masking", 0)
     tissue = steps.find_tissue(found, threshold, log)
     directions = steps.sort_directions(found.phase, tissue, full_turn, time_steps, fastest, log)
     first = directions[0].values
@@ -89,14 +89,14 @@ def prepare(
     lost = steps.unwrap(directions, tissue, report, log)
     tissue &= ~lost
 
-    report("Fitting the harmonic", 0)
+    report("fitting the harmonic", 0)
     pieces = harmonic.Pieces(tissue)
     fits = [harmonic.fit(direction.values, pieces) for direction in directions]
     noise = steps.measure_noise(fits, tissue, first.shape[3], log)
     doubts = encoding.of_waves(fits, tissue)
-    report("Joining the slices", 0)
+    report("joining the slices", 0)
     motion = steps.join_slices(fits, pieces, found.spacing, order, correct_slices, log)
-    report("Finding the conventions", 0)
+    report("finding the conventions", 0)
     scan = Scan(
         steps.orient(motion, tissue, found.spacing, order, time_convention, log),
         found.spacing,

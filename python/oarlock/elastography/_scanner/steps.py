@@ -113,11 +113,11 @@ def sort_directions(
     return directions
 
 
-def unwrap(directions: list[Volume], mask: Mask, on_progress: Progress, log: Log) -> Mask:
+def unwrap(directions: list[Volume], mask: Mask, progress: Progress, log: Log) -> Mask:
     """Gives the voxels that are lost. Among many such, the rest only seem sound by chance."""
     failures, spikes = [], 0
     for done, direction in enumerate(directions):
-        on_progress("Unwrapping", done / 3)
+        progress("unwrapping", done / 3)
         failed, removed = harmonic.unwrap(direction.values, mask)
         failures.append(failed)
         spikes += removed

@@ -35,11 +35,6 @@ def _fields_of(handle: _native.Block | _native.Constraint) -> tuple[Field, ...]:
     return (Field.PARAMETER,) if handle.is_parameter else (Field.START, Field.LVAR, Field.UVAR)
 
 
-def _is_warm(options: Mapping[str, Any]) -> bool:
-    has_earlier = options.get("warm_start") not in (None, False)
-    return has_earlier or asks_for_warm_start(options.get("warm_start_init_point", False))
-
-
 def _own_case(case: Case | Mapping[str, Any] | str | os.PathLike[str]) -> Case:
     if isinstance(case, Case):
         return case.copy()
@@ -105,15 +100,7 @@ class OptimalPowerFlow:
         for name, values in parameters.items():
             require_finite(name, values)
         self._problem.anchor_islands(model._model)
-        if options.get("warm_start") is True and self._last is not None:
-            options["warm_start"] = self._last
-        if isinstance(earlier := options.get("warm_start"), GridSolution):
-            options["warm_start"] = earlier.solution
-            if not all(map(np.array_equal, parameters.values(), earlier._parameters.values())):
-                options = _AFTER_A_CHANGE | options
-        if not _is_warm(options):
-            options = _FROM_FLAT | options
-        solution = model.solve(solver, **options)
+        solution = model.solve(solver, **self._with_start(options, parameters))
         columns = self._problem.result_columns(model._model, solution._solution)
         result = GridSolution(solution, self._case, parameters, columns)
         if solution.success:
@@ -143,7 +130,7 @@ class OptimalPowerFlow:
         before = self._parameters()
         scenarios = Scenarios({"pd": pd, "qd": qd, "branch_status": branch_status}, before)
         options["print_level"] = 0 if print_level == 1 else print_level
-        earlier = options.pop("warm_start", None)
+        earlier = self._earlier(options.pop("warm_start", None))
         results: dict[int, GridSolution] = {}
         try:
             for number in scenarios.order():
@@ -159,8 +146,30 @@ class OptimalPowerFlow:
     def __repr__(self) -> str:
         return f"<OptimalPowerFlow of {self._case!r}>"
 
+    def _earlier(self, warm_start: object) -> object:
+        """What a `warm_start` stands for, or None."""
+        if isinstance(warm_start, bool | np.bool_):
+            return (self._last or self._model._last) if warm_start else None
+        return warm_start
+
+    def _with_start(
+        self, options: dict[str, Any], parameters: Mapping[str, Floats]
+    ) -> dict[str, Any]:
+        """The options as `Model.solve` takes them, with the defaults that suit their start."""
+        earlier = self._earlier(options.get("warm_start"))
+        defaults: Mapping[str, float] = {}
+        if isinstance(earlier, GridSolution):
+            if not all(map(np.array_equal, parameters.values(), earlier._parameters.values())):
+                defaults = _AFTER_A_CHANGE
+            earlier = earlier.solution
+        elif earlier is None and not asks_for_warm_start(
+            options.get("warm_start_init_point", "no")
+        ):
+            defaults = _FROM_FLAT
+        return {**defaults, **options, "warm_start": earlier}
+
     def _solve_near(self, earlier: object, options: dict[str, Any]) -> GridSolution:
-        if earlier:
+        if earlier is not None:
             limit = min(options.get("max_iter", _LONGEST_WARM_SOLVE), _LONGEST_WARM_SOLVE)
             result = self.solve(**options | {"warm_start": earlier, "max_iter": limit})
             outcome = result.solution.solver_specific["outcome"]
