@@ -41,12 +41,12 @@ def logged(capsys, *reports):
 def test_a_log_gets_each_tenth_with_the_time_left_of_its_own_step(capsys):
     coding = [(second, "coding", second / 40) for second in range(9)]
     assert logged(capsys, *coding, (9, "linking", 0), (12, "linking", 0.5), (15, "linking", 1)) == [
-        "coding   0%, estimating the time left",
-        "coding  10%, 0:36 left",
-        "coding  20%, 0:32 left",
-        "linking   0%, estimating the time left",
-        "linking  50%, 0:03 left",
-        "linking 100%, done in 0:06",
+        "Coding   0%, estimating the time left",
+        "Coding  10%, 0:36 left",
+        "Coding  20%, 0:32 left",
+        "Linking   0%, estimating the time left",
+        "Linking  50%, 0:03 left",
+        "Linking 100%, done in 0:06",
     ]
 
 
@@ -70,12 +70,12 @@ def test_a_terminal_gets_one_bar_that_makes_room_for_other_text(monkeypatch, enc
         report("coding", 0)
         clock[0] = 30
         report("coding", 0.25)
-        assert terminal.screen() == [f"coding {full * 6}{empty * 18}  25% 1:30 left"]
+        assert terminal.screen() == [f"Coding {full * 6}{empty * 18}  25% 1:30 left"]
         print("a warning", file=sys.stderr)
         report("coding", 1)
         report("a step with a very long name " * 4, 0)
         assert len(terminal.screen()[-1]) < 80
-    assert terminal.screen() == ["a warning", f"coding {full * 24} 100% done in 0:30", ""]
+    assert terminal.screen() == ["a warning", f"Coding {full * 24} 100% done in 0:30", ""]
     assert sys.stderr is terminal
 
 

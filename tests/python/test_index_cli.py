@@ -59,7 +59,7 @@ FILES = {
 def test_build_search_and_info(run, write, name):
     write(FILES[name], name)
     status, out, err = run(f"build {name} --out rows.index --kind flat")
-    assert (status, "400 rows of dimension 6" in out, "coding" in err) == (0, True, True)
+    assert (status, "400 rows of dimension 6" in out, "Coding" in err) == (0, True, True)
     status, out, _ = run(f"search rows.index {name} -k 3")
     table = np.genfromtxt(io.StringIO(out), delimiter=",", names=True)
     exact = all_distances(ROWS, ROWS)

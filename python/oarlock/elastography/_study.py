@@ -124,5 +124,5 @@ def invert_study(
             if on_outcome is not None:
                 on_outcome(outcome)
         replace_file(folder / _study_list.TABLE, _study_table.encode(outcomes))
-    report(len(listing), 0)
+    report(len(listing), "inverting", 0)
     return outcomes
