@@ -25,7 +25,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser: argparse.ArgumentParser = _Parser(
         prog="oarlock",
         description="Nonlinear optimization (solve), MR elastography (prepare, invert, study,"
         " phantom) and vector search (index, serve, mcp), on the CPU or a GPU.",

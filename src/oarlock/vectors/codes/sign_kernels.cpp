@@ -191,7 +191,7 @@ std::uint32_t estimate(const SignTable& table, const std::uint8_t* block, const 
   constexpr std::size_t kVectors = kBlockSlots / kLanes;
   hn::Vec<decltype(integers)> totals[kVectors];
   HWY_UNROLL(4)
-  for (std::size_t k = 0; k < kVectors; ++k) totals[k] = hn::Zero(integers);
+  for (auto& total : totals) total = hn::Zero(integers);
   const std::size_t size = table.entries.size();
   for (std::size_t at = 0; at < sizeof(SignTerms); at += kHostAlignment) {
     __builtin_prefetch(next + at, 0, 2);
