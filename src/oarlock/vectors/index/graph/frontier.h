@@ -17,6 +17,11 @@ struct Reached {
   bool operator<(const Reached& other) const { return gap < other.gap; }
 };
 
+struct Estimate : Reached {
+  /// The inverse of the gap's variance.
+  float weight;
+};
+
 /// Vertices are numbered at random, or else one after another, so the low bits serve.
 inline std::size_t home_of(Index vertex, std::size_t places) {
   return (static_cast<std::size_t>(vertex) * 5) & (places - 1);
@@ -72,7 +77,7 @@ class Frontier {
   }
 
   /// The vertex with the least mean. Later estimates of it are ignored.
-  std::optional<Reached> pop() {
+  std::optional<Estimate> pop() {
     // A group's bound is made exact only when it is the least.
     for (std::size_t group = least_group(); least_[group] != kSpent;) {
       const std::size_t first = group * kGapsInGroup;
@@ -81,8 +86,9 @@ class Frontier {
       const float mean = least_[group] = means_[place];
       group = least_group();
       if (mean > least_[group] || mean == kSpent) continue;
-      entries_[place].weight = means_[place] = kSpent;
-      return Reached{mean, entries_[place].vertex};
+      means_[place] = kSpent;
+      return Estimate{{mean, entries_[place].vertex},
+                      std::exchange(entries_[place].weight, kSpent)};
     }
     return std::nullopt;
   }

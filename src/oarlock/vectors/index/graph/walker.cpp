@@ -9,6 +9,7 @@ namespace {
 /// The higher levels only find a start, with so many times less effort.
 constexpr std::size_t kSecondLevelRatio = 16;
 constexpr std::size_t kHigherLevelRatio = 64;
+constexpr float kEndless = std::numeric_limits<float>::infinity();
 
 /// A query is as near as a level can bring it, once its gap is about that of the shortest edge
 /// there. Among tight clusters, that does not happen before the walk has found the right one.
@@ -29,6 +30,7 @@ Walker::Walker(const Graph& graph, const Target& target)
 std::span<const Found> Walker::search(const float* query, std::size_t k, std::size_t effort,
                                       double share) {
   start(query, k, effort, share);
+  patience_ = kEndless;
   while (aim()) visit(*this);
   return finish();
 }
@@ -38,6 +40,9 @@ void Walker::start(const float* query, std::size_t k, std::size_t effort, double
   k_ = k;
   effort_ = effort;
   share_ = share;
+  // The gaps of products have no zero to take ratios from.
+  patience_ = graph_.space_.is_product() ? kEndless
+                                         : static_cast<float>(static_cast<double>(effort) / share);
   gauge_ = graph_.space_.place_query(query, placed_.data());
   kernels_.make_table(placed_.data(), placed_.size(), table_);
   nearest_.start(target_, query, k, gauge_);
@@ -65,8 +70,8 @@ void Walker::begin_leg() {
   visited_.reset(leg_.effort);
   for (const Reached& start : best_) frontier_.push(start);
   best_.clear();
-  limit_ = std::numeric_limits<float>::infinity();
-  near_enough_ = -limit_;
+  limit_ = kEndless;
+  near_enough_ = -kEndless;
   spare_starts_taken_ = 0;
 }
 
@@ -89,14 +94,15 @@ Index Walker::choose_vertex() {
   // The first vertex leads everywhere. The second serves a trial that may not visit the first.
   const auto spare_starts = static_cast<Index>(std::min<std::size_t>(2, leg_.vertices));
   for (;;) {
-    std::optional<Reached> next = frontier_.pop();
+    std::optional<Estimate> next = frontier_.pop();
     if (!next) {
       if (best_.size() == leg_.effort || spare_starts_taken_ == spare_starts) return kNone;
-      next = {0, spare_starts_taken_++};
+      next = {{0, spare_starts_taken_++}, Frontier::kMostWeight};
     }
     if (next->gap > limit_) return kNone;
     if (static_cast<std::size_t>(next->vertex) >= leg_.vertices) continue;
     if (!visited_.insert(next->vertex)) continue;
+    if (level_ == 0 && !can_afford(*next)) return kNone;
     if (visited_.size() > leg_.most_visits) return kNone;
     if (next->gap < near_enough_ && best_.size() == leg_.effort) {
       best_.push_back(*next);
@@ -106,6 +112,18 @@ Index Walker::choose_vertex() {
     // The vertex is read only under a trial, so that the other walker need not wait for it.
     if (target_.trial == nullptr || !target_.hides(vertex.row, query_)) return next->vertex;
   }
+}
+
+bool Walker::can_afford(const Estimate& next) {
+  const float last_result = nearest_.limit();
+  if (!(next.gap > last_result) || std::isinf(patience_)) return true;
+  const float hoped = next.gap - 2 / std::sqrt(next.weight);
+  if (!(hoped > 0)) return true;
+  // Rows get more numerous with about such a power of the gap, and each is that much less likely
+  // to lead to a result.
+  float price = hoped / last_result;
+  for (int squarings = 0; squarings < 4; ++squarings) price *= price;
+  return (patience_ -= price) >= 0;
 }
 
 void Walker::visit(const Walker& other) {

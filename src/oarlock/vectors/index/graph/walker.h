@@ -18,8 +18,8 @@ class Walker {
   std::span<const Found> search(const float* query, std::size_t k, std::size_t effort,
                                 double share);
 
-  /// The same search in steps, so that two walkers can take turns, each working while memory
-  /// serves the other. It is over when `aim` returns false.
+  /// A search in steps, so that two walkers can take turns, each working while memory serves the
+  /// other. It is over when `aim` returns false, which may be before it has `effort` near vertices.
   void start(const float* query, std::size_t k, std::size_t effort, double share);
   /// Chooses the next vertex.
   bool aim();
@@ -44,6 +44,8 @@ class Walker {
   void begin_leg();
   /// kNone at the end of the leg.
   Index choose_vertex();
+  /// Pays for a visit beyond the k-th result from the patience. The farther, the more it costs.
+  bool can_afford(const Estimate& next);
   /// Returns whether any of the vertex's rows is allowed.
   bool collect(Graph::Vertex vertex, float distance);
   void keep(Reached reached);
@@ -60,6 +62,7 @@ class Walker {
   std::size_t k_ = 0;
   std::size_t effort_ = 0;
   double share_ = 1;
+  float patience_ = 0;
   std::size_t level_ = 0;
   Leg leg_{};
   Index spare_starts_taken_ = 0;
