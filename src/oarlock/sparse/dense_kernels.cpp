@@ -166,9 +166,12 @@ HWY_INLINE void update_tile(T* block, const T* left, const T* right, TileStrides
     for (int v = 0; v < kVectors; ++v) tile[j][v] = S::load(block + j * stride + v * S::kCount);
   }
   for (Index k = 0; k < depth; ++k, left += strides.left, right += strides.right) {
-    for (int v = 0; v < kVectors; ++v) {
-      const auto rows = S::load(left + v * S::kCount);
-      for (int j = 0; j < kColumns; ++j) tile[j][v] = S::minus_product(tile[j][v], rows, right[j]);
+    // The rows are held and the columns pass, which just fits the 16 registers of AVX2.
+    typename S::Vector rows[kVectors];
+    for (int v = 0; v < kVectors; ++v) rows[v] = S::load(left + v * S::kCount);
+    for (int j = 0; j < kColumns; ++j) {
+      for (int v = 0; v < kVectors; ++v)
+        tile[j][v] = S::minus_product(tile[j][v], rows[v], right[j]);
     }
   }
   for (int j = 0; j < kColumns; ++j) {

@@ -99,7 +99,8 @@ bool Newton::correct(const Iterate& iterate, const Barrier& barrier, ConstVector
 }
 
 void Newton::estimate_multipliers(Iterate& iterate, double largest) {
-  if (layout_.rows == 0 || largest == 0) return;
+  // On a GPU even an estimate that is dropped settles the order of pivots before the first step.
+  if (layout_.rows == 0 || (largest == 0 && context_.device().is_cpu())) return;
   terms_ = {.least_squares = true};
   context_.kernels.fill(context_.kkt.hessian_lower(), 0);
   context_.kkt.set_hessian_rest({}, {});
